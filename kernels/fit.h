@@ -31,7 +31,13 @@ typedef struct {
     Score train, validation;
 } Scores;
 
+enum { METHODS = MARQ_ADAM + 1 };
+enum { MOST_PRODUCTS = 500 }; /* that conjugate gradients make for a step, by default */
+
 typedef struct {
+    marq_method method;
+    double rate;
+    marq_conjugacy conjugacy;
     marq_damping_rule damping_rule;
     double first_damping, max_damping;
     double prior; /* the strength of the decay; see decay_for in rules.h */

@@ -31,6 +31,22 @@ typedef enum { MARQ_SQUARED_ERROR, MARQ_CROSS_ENTROPY } marq_loss;
 typedef enum { MARQ_XAVIER, MARQ_HE, MARQ_NGUYEN_WIDROW, MARQ_UNIFORM } marq_start;
 
 typedef enum {
+    MARQ_LM,  /* Levenberg-Marquardt */
+    MARQ_BR,  /* the same, with Bayesian regularisation */
+    MARQ_CG,  /* conjugate gradients, with a line search */
+    MARQ_SCG, /* scaled conjugate gradients */
+    MARQ_RPROP,
+    MARQ_QUICKPROP,
+    MARQ_SGD, /* backpropagation on minibatches, with momentum */
+    MARQ_ADAM
+} marq_method;
+
+typedef enum { MARQ_FLOAT64, MARQ_FLOAT32, MARQ_TF32, MARQ_BFLOAT16 } marq_precision;
+
+/* How much of its last direction MARQ_CG carries into the next. */
+typedef enum { MARQ_POLAK_RIBIERE, MARQ_FLETCHER_REEVES } marq_conjugacy;
+
+typedef enum {
     MARQ_SOLVER_AUTO,
     MARQ_SOLVER_NORMAL,
     MARQ_SOLVER_DUAL,
@@ -51,7 +67,7 @@ typedef enum {
     MARQ_MISCLASSIFIED  /* the share of rows given the wrong class */
 } marq_measure;
 
-/* Why training ended. None of these is an error. */
+/* Why training ended. With each of these there is a model, which has the best weights so far. */
 typedef enum {
     MARQ_RUNNING,
     MARQ_STOP_ITERATIONS,
@@ -60,7 +76,8 @@ typedef enum {
     MARQ_STOP_GRADIENT,
     MARQ_STOP_DAMPING,
     MARQ_STOP_VALIDATION,
-    MARQ_STOP_CANCELLED
+    MARQ_STOP_CANCELLED,
+    MARQ_STOP_DIVERGED /* the steps were too long; a note says what to lower */
 } marq_stop;
 
 /* One iteration of training. Iteration 0 is the start. Validation figures are NaN without
@@ -126,15 +143,15 @@ typedef struct {
     int scale, scale_targets; /* each a marq_scale */
     const marq_model *init;   /* gives the network, its weights, the coding and the scaling */
 
-    int method, precision; /* 0: Levenberg-Marquardt, in float64 */
+    int method, precision; /* a marq_method, and a marq_precision or MARQ_AUTO */
     int solver;            /* a marq_solver */
     int damping_rule;      /* a marq_damping_rule */
     int geodesic;          /* 0 or 1 */
     double damping, regularization, inner_tolerance;
     int64_t seed;
 
-    int64_t iterations, patience;
-    int measure; /* a marq_measure */
+    int64_t iterations, patience; /* MARQ_AUTO: by the method, as for `regularization` */
+    int measure;                  /* a marq_measure */
     double time_limit, goal, min_gradient, max_damping;
 
     int device; /* a marq_device */
@@ -159,6 +176,9 @@ typedef struct {
      * counts of fits hold on rank 0. True from any rank stops the search. */
     bool (*search_progress)(void *user, int64_t done, int64_t planned);
     void *user;
+
+    double rate;   /* 0: by the method */
+    int conjugacy; /* a marq_conjugacy */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */

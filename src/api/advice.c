@@ -3,6 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "train/train.h"
+
 enum { SAMPLE_ROWS = 1000, LEAST_ROWS = 20 };
 
 /* The first cells of a column. */
@@ -103,8 +105,9 @@ void advise_on_options(const marq_context *context, const marq_data *data,
                        const marq_settings *settings, const Network *network) {
     if (!settings->init)
         advise_on_network(context, settings, network);
-    note_idle(context, settings->validation == 0 && settings->patience != marq_defaults().patience,
-              "patience", "there are no validation rows");
+    bool patience = settings->patience != rules_default(settings->method).patience;
+    note_idle(context, settings->validation == 0 && patience, "patience",
+              "there are no validation rows");
     note_idle(context, settings->device == MARQ_DEVICE_CPU && settings->reduce == MARQ_REDUCE_NCCL,
               "reduce", "NCCL is for GPUs");
     if (settings->test_data && names_file(settings->test_data->path, data->path))

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "api/design.h"
+#include "api/methods.h"
 #include "api/settings.h"
 #include "api/text.h"
+#include "core/names.h"
 #include "core/shuffle.h"
 #include "search/widths.h"
 
@@ -47,6 +49,14 @@ static json_t *collect_axes(const marq_settings *settings) {
         json_decref(values);
     }
     return axes;
+}
+
+static unsigned collect_methods(const marq_settings *settings) {
+    unsigned methods = 0;
+    for (const struct marq_variation *at = settings->variations; at; at = at->earlier)
+        if (strcmp(at->name, "method") == 0)
+            methods |= METHOD(name_index(METHOD_NAMES, at->text));
+    return methods ? methods : METHOD(settings->method);
 }
 
 /* How many points of its axis a value stands for. */
@@ -92,6 +102,7 @@ typedef struct {
     json_t *seen; /* has a key for each candidate so far */
     Candidates *candidates;
     Arena *arena;
+    unsigned methods; /* the METHOD bits of all candidates */
 } Grid;
 
 static marq_status add_point(Grid *grid, int64_t point, Error *error) {
@@ -106,6 +117,10 @@ static marq_status add_point(Grid *grid, int64_t point, Error *error) {
         TRY(set_point(settings, name, values, point % (int64_t)size, grid->arena, error));
         point /= (int64_t)size;
     }
+    TRY(methods_check(settings, grid->methods, error));
+    if (candidates->count == 0)
+        candidates->first = *settings;
+    methods_settle(settings);
     TRY(candidate_blame(candidates, candidates->count, design_check(settings, error), error));
     char key[LONGEST_SPELLING];
     settings_spell(settings, grid->axes, key, sizeof key);
@@ -157,7 +172,8 @@ static marq_status fill_grid(Grid *grid, Error *error) {
 marq_status candidates_list(const marq_settings *settings, Arena *arena, Candidates *candidates,
                             Error *error) {
     *candidates = (Candidates){.varied = json_object()};
-    Grid grid = {settings, collect_axes(settings), json_object(), candidates, arena};
+    Grid grid = {settings, collect_axes(settings),   json_object(), candidates,
+                 arena,    collect_methods(settings)};
     marq_status status = grid.axes && grid.seen && candidates->varied
                              ? fill_grid(&grid, error)
                              : FAILURE(error, "out of memory");

@@ -9,6 +9,7 @@ enum { MAX_CANDIDATES = 100000 };
 typedef struct {
     marq_settings *settings; /* of each */
     int count;
+    marq_settings first; /* the first candidate as it was given, before methods_settle */
     /* For each option that has several values or a range, the list of them as they were given. */
     json_t *varied;
 } Candidates;

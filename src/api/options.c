@@ -9,8 +9,7 @@ const char *const TASK_NAMES[] = {"regress", "classify", NULL};
 const char *const SPLIT_NAMES[] = {"shuffled", "stratified", "contiguous", NULL};
 static const char *const SCALE_NAMES[] = {"zscore", "minmax", "none", NULL};
 static const char *const ANSWER_NAMES[] = {"no", "yes", NULL};
-static const char *const METHOD_NAMES[] = {"lm", NULL};
-static const char *const PRECISION_NAMES[] = {"float64", NULL};
+static const char *const CONJUGACY_NAMES[] = {"polak-ribiere", "fletcher-reeves", NULL};
 
 enum {
     SEARCH = MARQ_FOR_SEARCH,
@@ -54,7 +53,8 @@ const Option OPTIONS[] = {
      CHOICE(resume, ANSWER_NAMES)},
 
     {"Held-out rows", "validation", "F", "the share of all rows for early stopping; 0 turns it off "
-     "(default: 0.15; 0 below 20 rows)", TRAIN, FIELD(validation, NUMBER), .range = SHARE},
+     "(default: 0.15; 0 for br, and below 20 rows)", TRAIN, FIELD(validation, NUMBER),
+     .range = SHARE},
     {0, "test", "F|FILE", "a share of all rows, or a file, that training never sees", TRAIN,
      FIELD(test, NUMBER), .range = SHARE},
 
@@ -80,33 +80,41 @@ const Option OPTIONS[] = {
     {0, "scale-targets", "NAME", "of numeric targets (default: zscore; minmax for a bounded "
      "output)", VARY, CHOICE(scale_targets, SCALE_NAMES), .inherited = true},
 
-    {"Training", "method", "NAME", "Levenberg-Marquardt", VARY, CHOICE(method, METHOD_NAMES)},
-    {0, "precision", "NAME", "of the arithmetic", VARY, CHOICE(precision, PRECISION_NAMES)},
-    {0, "solver", "NAME", "how a step is solved", VARY, CHOICE(solver, SOLVER_NAMES)},
+    {"Training", "method", "NAME", "how to train", VARY, CHOICE(method, METHOD_NAMES)},
+    {0, "precision", "NAME", "of the arithmetic; only sgd and adam have a choice (default: "
+     "float64; tf32 for those)", VARY, CHOICE(precision, PRECISION_NAMES)},
+    {0, "rate", "R", "the learning rate; for rprop, the first step (default: by method)", VARY,
+     FIELD(rate, NUMBER), .range = POSITIVE,
+     .methods = METHOD(MARQ_RPROP) | METHOD(MARQ_QUICKPROP) | MINIBATCH_METHODS},
+    {0, "conjugacy", "NAME", "the formula for the directions of cg", VARY,
+     CHOICE(conjugacy, CONJUGACY_NAMES), .methods = METHOD(MARQ_CG)},
+    {0, "solver", "NAME", "how a step of lm or br is solved", VARY, CHOICE(solver, SOLVER_NAMES),
+     .methods = DAMPED_METHODS},
     {0, "damping", "X", "the first damping (default: sized to the data)", VARY,
-     FIELD(damping, NUMBER), .range = POSITIVE},
+     FIELD(damping, NUMBER), .range = POSITIVE, .methods = DAMPED_METHODS},
     {0, "damping-rule", "NAME", "how the damping changes", VARY,
-     CHOICE(damping_rule, DAMPING_RULE_NAMES)},
+     CHOICE(damping_rule, DAMPING_RULE_NAMES), .methods = DAMPED_METHODS},
     {0, "geodesic", "ANSWER", "geodesic acceleration: fewer, dearer iterations", VARY,
-     CHOICE(geodesic, ANSWER_NAMES)},
-    {0, "regularization", "X", "the strength of the weight decay; 0 turns it off",
-     VARY, FIELD(regularization, NUMBER)},
+     CHOICE(geodesic, ANSWER_NAMES), .methods = DAMPED_METHODS},
+    {0, "regularization", "X", "the strength of the weight decay; 0 turns it off (default: 0.5)",
+     VARY, FIELD(regularization, NUMBER), .methods = METHOD(MARQ_LM) | GRADIENT_METHODS},
     {0, "inner-tolerance", "X", "the share of a step's gain that the iterative solver may leave",
-     VARY, FIELD(inner_tolerance, NUMBER), .range = SHARE},
+     VARY, FIELD(inner_tolerance, NUMBER), .range = SHARE, .methods = DAMPED_METHODS},
     {0, "seed", "N", "fixes every random draw", TRAIN | MARQ_FOR_EXAMPLE, FIELD(seed, COUNT)},
 
-    {"Stopping", "iterations", "N", "the most iterations", VARY, FIELD(iterations, COUNT)},
+    {"Stopping", "iterations", "N", "the most iterations (default: by method; 1000 for lm)", VARY,
+     FIELD(iterations, COUNT)},
     {0, "time-limit", "SECONDS", "the most time for the iterations", MARQ_FOR_TRAIN,
      FIELD(time_limit, NUMBER), .range = POSITIVE},
     {0, "goal", "X", "stop when the training error is this low", VARY, FIELD(goal, NUMBER)},
     {0, "measure", "NAME", "the mean error that the goal and the trace refer to (default: "
      "misclassified for classes, else squared)", VARY, CHOICE(measure, MEASURE_NAMES)},
     {0, "min-gradient", "X", "stop when the mean gradient is this small", VARY,
-     FIELD(min_gradient, NUMBER)},
+     FIELD(min_gradient, NUMBER), .methods = DAMPED_METHODS | GRADIENT_METHODS},
     {0, "max-damping", "X", "stop when the damping passes this", VARY, FIELD(max_damping, NUMBER),
-     .range = POSITIVE},
-    {0, "patience", "N", "stop after this many iterations without a better validation loss", VARY,
-     FIELD(patience, COUNT), .range = POSITIVE},
+     .range = POSITIVE, .methods = DAMPED_METHODS},
+    {0, "patience", "N", "stop after this many iterations without a better validation loss "
+     "(default: by method; 50 for lm)", VARY, FIELD(patience, COUNT), .range = POSITIVE},
 
     {"Hardware", "device", "NAME", "where to compute", COMPUTE, CHOICE(device, DEVICE_NAMES)},
     {0, "threads", "N", "for each rank (default: the cores it may use)", READ,
@@ -148,7 +156,7 @@ const Option *option_find(const char *name) {
 }
 
 marq_settings marq_defaults(void) {
-    Rules rules = rules_default();
+    Rules rules = rules_default(MARQ_LM);
     return (marq_settings){.header = MARQ_AUTO,
                            .task = MARQ_AUTO,
                            .validation = MARQ_AUTO,
@@ -159,10 +167,11 @@ marq_settings marq_defaults(void) {
                            .scale_targets = MARQ_AUTO,
                            .damping_rule = rules.damping_rule,
                            .damping = rules.first_damping,
-                           .regularization = rules.prior,
+                           .precision = MARQ_AUTO,
+                           .regularization = MARQ_AUTO,
                            .inner_tolerance = rules.inner_tolerance,
-                           .iterations = rules.iterations,
-                           .patience = rules.patience,
+                           .iterations = MARQ_AUTO,
+                           .patience = MARQ_AUTO,
                            .measure = MARQ_AUTO,
                            .goal = rules.goal,
                            .min_gradient = rules.min_gradient,

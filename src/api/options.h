@@ -17,6 +17,15 @@ typedef enum {
 
 typedef enum { NOT_NEGATIVE, POSITIVE, SHARE } OptionRange;
 
+#define METHOD(method) (1U << (method))
+
+enum {
+    DAMPED_METHODS = METHOD(MARQ_LM) | METHOD(MARQ_BR),
+    GRADIENT_METHODS =
+        METHOD(MARQ_CG) | METHOD(MARQ_SCG) | METHOD(MARQ_RPROP) | METHOD(MARQ_QUICKPROP),
+    MINIBATCH_METHODS = METHOD(MARQ_SGD) | METHOD(MARQ_ADAM)
+};
+
 typedef struct {
     const char *group; /* where a new one begins */
     const char *name, *value, *help;
@@ -26,7 +35,13 @@ typedef struct {
     const char *const *choices;
     OptionRange range; /* a default outside it stands for "automatic" or "none" */
     bool inherited;    /* a starting model fixes it */
+    unsigned methods;  /* the METHOD bits of those that use it; 0 for all */
 } Option;
+
+/* Whether any of `methods` uses the option. */
+static inline bool option_serves(const Option *option, unsigned methods) {
+    return option->methods == 0 || (option->methods & methods);
+}
 
 /* Ends with an option that has no name. */
 extern const Option OPTIONS[];

@@ -74,7 +74,11 @@ static marq_status plan(Study *study, const marq_settings *given, const char *fo
 static json_t *describe_study(const Study *study) {
     static const char *const FREE[] = {"device", "threads",  "memory",       "reduce",
                                        "resume", "ensemble", "ranks-per-fit"};
-    json_t *settings = settings_json(study->candidates.settings, MARQ_FOR_SEARCH);
+    /* With several methods, the first candidate's own defaults say nothing of the others'. */
+    marq_settings shared = study->candidates.first;
+    shared.method = MARQ_AUTO;
+    bool mixed = json_object_get(study->candidates.varied, "method");
+    json_t *settings = settings_json(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
     for (size_t i = 0; i < sizeof FREE / sizeof *FREE; i++)
         json_object_del(settings, FREE[i]);
     json_object_update(settings, study->candidates.varied);

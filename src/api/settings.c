@@ -38,8 +38,22 @@ static bool has_value(const marq_settings *settings, const Option *option) {
     return isfinite(value) && (option->range == POSITIVE ? value > 0 : value >= 0);
 }
 
-const char *settings_text(const marq_settings *settings, const Option *option,
-                          char numeral[NUMBER_SIZE]) {
+bool settings_is_default(const marq_settings *settings, const Option *option) {
+    marq_settings defaults = marq_defaults();
+    return holds_text(option) ? !has_value(settings, option)
+                              : numeric_value(settings, option) == numeric_value(&defaults, option);
+}
+
+void settings_reset(marq_settings *settings, const Option *option) {
+    marq_settings defaults = marq_defaults();
+    size_t size = holds_text(option)              ? sizeof(const char *)
+                  : option->kind == OPTION_CHOICE ? sizeof(int)
+                                                  : sizeof(double);
+    memcpy(&AT(char, settings, option), &AT(char, &defaults, option), size);
+}
+
+static const char *value_text(const marq_settings *settings, const Option *option,
+                              char numeral[NUMBER_SIZE]) {
     if (!has_value(settings, option))
         return NULL;
     if (holds_text(option))
@@ -48,6 +62,12 @@ const char *settings_text(const marq_settings *settings, const Option *option,
         return option->choices[AT(int, settings, option)];
     number_format(numeric_value(settings, option), numeral);
     return numeral;
+}
+
+const char *settings_text(const marq_settings *settings, const Option *option,
+                          char numeral[NUMBER_SIZE]) {
+    bool used = settings->method == MARQ_AUTO || option_serves(option, METHOD(settings->method));
+    return used ? value_text(settings, option, numeral) : NULL;
 }
 
 static marq_status refuse(const Option *option, const char *text, Error *error) {
@@ -132,7 +152,7 @@ bool marq_option_at(int index, marq_option *described) {
                    sizeof described->choices);
         marq_settings defaults = marq_defaults();
         char numeral[NUMBER_SIZE];
-        const char *text = option->value ? settings_text(&defaults, option, numeral) : NULL;
+        const char *text = option->value ? value_text(&defaults, option, numeral) : NULL;
         (void)snprintf(described->default_value, sizeof described->default_value, "%s",
                        text ? text : "");
         return true;
@@ -141,11 +161,10 @@ bool marq_option_at(int index, marq_option *described) {
 }
 
 marq_status settings_take(const marq_settings *given, marq_settings *settings, Error *error) {
-    marq_settings defaults = marq_defaults();
-    *settings = given ? *given : defaults;
+    *settings = given ? *given : marq_defaults();
     for (const Option *option = OPTIONS; option->name; option++) {
         if (holds_text(option) || has_value(settings, option) ||
-            numeric_value(settings, option) == numeric_value(&defaults, option))
+            settings_is_default(settings, option))
             continue;
         char numeral[NUMBER_SIZE];
         number_format(numeric_value(settings, option), numeral);

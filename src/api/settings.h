@@ -15,7 +15,10 @@ marq_status settings_inherit(marq_settings *settings, Arena *arena, Error *error
 /* As marq_set does, with text going in `arena`. */
 marq_status settings_set(marq_settings *settings, const Option *option, const char *text,
                          Arena *arena, Error *error);
-/* The value as a user would give it, in `numeral` if need be; NULL if there is none. */
+bool settings_is_default(const marq_settings *settings, const Option *option);
+void settings_reset(marq_settings *settings, const Option *option);
+/* The value as a user would give it, in `numeral` if need be. NULL if there is none, or if the
+ * method does not use it; a method of MARQ_AUTO uses all. */
 const char *settings_text(const marq_settings *settings, const Option *option,
                           char numeral[NUMBER_SIZE]);
 /* "--hidden 8 --damping 0.1", for the options that are keys of `names`. */

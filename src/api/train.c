@@ -3,6 +3,7 @@
 
 #include "api/advice.h"
 #include "api/hardware.h"
+#include "api/methods.h"
 #include "api/model.h"
 #include "api/scores.h"
 #include "api/settings.h"
@@ -11,7 +12,9 @@
 #include "core/names.h"
 
 static Rules make_rules(const marq_settings *settings) {
-    Rules rules = rules_default();
+    Rules rules = rules_default(settings->method);
+    rules.rate = settings->rate;
+    rules.conjugacy = settings->conjugacy;
     rules.damping_rule = settings->damping_rule;
     rules.first_damping = settings->damping;
     rules.max_damping = settings->max_damping;
@@ -132,8 +135,9 @@ static json_t *settings_record(const Training *training, const marq_settings *se
 
 static void describe_run(const Training *training, json_t *record) {
     const Device *device = &training->backend->device;
-    put_text(record, "method", "lm");
-    put_text(record, "solver", SOLVER_NAMES[training->plan.solver]);
+    put_text(record, "method", METHOD_NAMES[training->settings.method]);
+    bool solves = METHOD(training->settings.method) & DAMPED_METHODS;
+    put_text(record, "solver", solves ? SOLVER_NAMES[training->plan.solver] : NULL);
     put_text(record, "device", DEVICE_NAMES[device->is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU]);
     put_text(record, "device_name", device->name);
     put_count(record, "ranks", marq_ranks(training->context));
@@ -197,6 +201,8 @@ static marq_status train(Training *training, const marq_settings *settings) {
                                    : FAILURE(&context->error, "out of memory"));
     if (training->settings.variations)
         return BAD_INPUT(&context->error, "marq_vary is for marq_search, not marq_train");
+    TRY(methods_check(&training->settings, METHOD(training->settings.method), &context->error));
+    methods_settle(&training->settings);
     Placement placement;
     Split split;
     TRY(training_open(training, &placement, &split));

@@ -99,7 +99,8 @@ static const char *stop_reason(const char *stop) {
                                              {"gradient", "the gradient vanished"},
                                              {"damping", "no step lowers the loss"},
                                              {"validation", "validation stopped improving"},
-                                             {"cancelled", "a signal"}};
+                                             {"cancelled", "a signal"},
+                                             {"diverged", "training diverged"}};
     for (size_t i = 0; i < sizeof REASONS / sizeof *REASONS; i++)
         if (strcmp(REASONS[i][0], stop) == 0)
             return REASONS[i][1];
@@ -115,7 +116,11 @@ static void print_time(const json_t *result) {
 static void print_outcome(const json_t *result) {
     printf("training    %.0f iterations", number(result, "iterations"));
     print_time(result);
-    printf(", %s solver\n", text(result, "solver"));
+    if (strcmp(text(result, "method"), "lm") != 0)
+        printf(", method %s", text(result, "method"));
+    if (*text(result, "solver"))
+        printf(", %s solver", text(result, "solver"));
+    putchar('\n');
     printf("stop        %s; kept iteration %.0f\n", stop_reason(text(result, "stop")),
            number(result, "best_iteration"));
     static const char *const SETS[] = {"train", "validation", "test"};
@@ -142,7 +147,7 @@ static void print_candidate(const json_t *result, const json_t *candidate) {
         const char *name = json_string_value(json_array_get(varied, i));
         if (json_is_number(json_object_get(settings, name)))
             printf(" --%s %.15g", name, number(settings, name));
-        else if (strcmp(name, "hidden") != 0)
+        else if (strcmp(name, "hidden") != 0 && *text(settings, name))
             printf(" --%s %s", name, text(settings, name));
     }
 }

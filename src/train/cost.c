@@ -4,9 +4,6 @@
 
 static const double TRIALS = 1.25;          /* for an iteration */
 static const double SAMPLED_PRODUCTS = 2.5; /* for a step; twice that with spare ones */
-/* The most that a step may take. It usually takes far fewer, but then its steps are cruder on
- * noise-free data, so the diagonal is chosen only where it wins even at its dearest. */
-static const double DIAGONAL_PRODUCTS = 500;
 
 /* One row's pass through the network, with `sweeps` multiply-adds for each weight. */
 static double row_seconds(const Rates *rates, const Network *network, double sweeps) {
@@ -98,6 +95,8 @@ double cost_iteration(const Rates *rates, const Network *network, System system,
     case SYSTEM_SAMPLED:
         return trials + sampled_seconds(rates, network, rows, ranks);
     default:
-        return trials + products_seconds(rates, network, share, DIAGONAL_PRODUCTS);
+        /* It usually takes far fewer, but then its steps are cruder on noise-free data, so the
+         * diagonal is chosen only where it wins even at its dearest. */
+        return trials + products_seconds(rates, network, share, MOST_PRODUCTS);
     }
 }

@@ -4,6 +4,13 @@
 #include "train/cost.h"
 #include "train/totals.h"
 
+int64_t rows_of_all(Comm *comm, const Rows *rows) {
+    int64_t before = 0;
+    int64_t all = 0;
+    comm_offsets(comm, rows->count, &before, &all);
+    return all;
+}
+
 static bool is_iterative(const Fit *fit) {
     return fit->system == SYSTEM_SAMPLED || fit->system == SYSTEM_DIAGONAL;
 }
@@ -108,10 +115,7 @@ static marq_status gather_rows(Comm *comm, Arena *arena, Fit *fit, Error *error)
 
 marq_status fit_prepare(Comm *comm, Store *store, const Job *job, const Plan *plan, Fit *fit,
                         Error *error) {
-    int64_t before = 0;
-    int64_t all_rows = 0;
-    comm_offsets(comm, job->train.count, &before, &all_rows);
-    fit_describe(fit, job, plan, all_rows);
+    fit_describe(fit, job, plan, rows_of_all(comm, &job->train));
     TRY(totals_fill(comm, fit, error));
     if (fit->system == SYSTEM_DUAL)
         TRY(gather_rows(comm, &store->arena, fit, error));
@@ -124,7 +128,7 @@ marq_status fit_prepare(Comm *comm, Store *store, const Job *job, const Plan *pl
     return comm_agree(comm, arena_check(&store->arena, error), error);
 }
 
-static marq_status device_status(Device *device, Error *error) {
+marq_status device_status(Device *device, Error *error) {
     bool idle = false;
     return device->poll(device, &idle, error);
 }

@@ -17,19 +17,6 @@ typedef struct {
     int64_t reported; /* the first iteration that the watcher has not seen */
 } Loop;
 
-Rules rules_default(void) {
-    return (Rules){.damping_rule = MARQ_NIELSEN,
-                   .max_damping = 1e15,
-                   .prior = 0.5,
-                   .iterations = 1000,
-                   .patience = 50,
-                   .measure = MARQ_MEAN_SQUARED,
-                   .goal = -1,
-                   .min_gradient = 1e-12,
-                   .inner_tolerance = 0.01,
-                   .inner_iterations = 500};
-}
-
 static void queue_rounds(void *argument) {
     Loop *loop = argument;
     Error unused; /* a blind round cannot fail before the next look */
@@ -118,7 +105,7 @@ static marq_status run_loop(Loop *loop, const Job *job, const Plan *plan, Outcom
 
 marq_status train_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,
                       const Watch *watch, Outcome *outcome, Error *error) {
-    Loop loop = {.method = &LEVENBERG_MARQUARDT, .watch = watch};
+    Loop loop = {.method = method_of(job), .watch = watch};
     marq_status status = fits_open(&loop.fits, comm, backend, job, 1, plan, error);
     if (status == MARQ_OK)
         status = run_loop(&loop, job, plan, outcome, error);

@@ -94,12 +94,10 @@ static marq_status fit_in_turn(Shop *shop, Comm *comm, int threads, double *seco
     for (Order order; take(shop, &order);) {
         marq_status status = shop->backend->device.is_host ? fit_on_cpu(shop, comm, threads, &order)
                                                            : fit(shop, comm, shop->backend, &order);
-        bool idle = false;
         if (comm_abandoned(comm))
             return FAILURE(error, "%s", order.error.message);
         /* A broken device is no fault of the job's, and would fail all later jobs too. */
-        TRY(comm_agree(comm, shop->backend->device.poll(&shop->backend->device, &idle, error),
-                       error));
+        TRY(comm_agree(comm, device_status(&shop->backend->device, error), error));
         *seconds += order.outcome.seconds;
         give(shop, &order, status);
     }

@@ -13,6 +13,9 @@ typedef struct {
     bool (*runs_blind)(const Fits *);
 } Method;
 
+/* Methods that plan the same System have the same rounds, so their fits may share a set. */
+const Method *method_of(const Job *job);
+
 extern const Method LEVENBERG_MARQUARDT;
 
 #endif

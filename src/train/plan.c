@@ -3,17 +3,10 @@
 
 #include "core/names.h"
 #include "train/cost.h"
-#include "train/fits.h"
+#include "train/method.h"
 
 static const marq_solver SOLVER_OF[SYSTEMS] = {MARQ_SOLVER_NORMAL, MARQ_SOLVER_DUAL,
                                                MARQ_SOLVER_ITERATIVE, MARQ_SOLVER_ITERATIVE};
-
-static int64_t total(Comm *comm, int64_t count) {
-    int64_t before = 0;
-    int64_t all = 0;
-    comm_offsets(comm, count, &before, &all);
-    return all;
-}
 
 static bool serves(System system, marq_solver solver) {
     return solver == MARQ_SOLVER_AUTO || solver == SOLVER_OF[system];
@@ -42,13 +35,13 @@ static int cheapest(const Backend *backend, const Network *network, int64_t rows
  * because the loss soon reaches 0. */
 static int64_t likely_iterations(Comm *comm, const Job *job, double rows) {
     int64_t likely = job->rules.iterations;
-    if (total(comm, job->validation.count) > 0)
+    if (rows_of_all(comm, &job->validation) > 0)
         likely = smaller(likely, 3 * smaller(job->rules.patience, 1000));
     return rows * job->network->outputs < job->network->weights ? smaller(likely, 30) : likely;
 }
 
 double train_estimate(Comm *comm, const Rates *rates, const Job *job, marq_solver solver) {
-    double rows = (double)total(comm, job->train.count);
+    double rows = (double)rows_of_all(comm, &job->train);
     double seconds = INFINITY;
     for (int system = 0; system < SYSTEMS; system++)
         if (serves(system, solver))
@@ -118,7 +111,9 @@ static marq_status refuse(const Job *job, marq_solver solver, int64_t rows, doub
 
 marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_solver solver,
                        double memory, Plan *plan, Error *error) {
-    int64_t rows = total(comm, job->train.count);
+    if (!method_of(job))
+        return BAD_INPUT(error, "this build has no --method %s", METHOD_NAMES[job->rules.method]);
+    int64_t rows = rows_of_all(comm, &job->train);
     memory = memory_for_fit(comm, backend, job, memory);
     Plan plans[SYSTEMS];
     bool allowed[SYSTEMS];

@@ -24,6 +24,7 @@ typedef struct {
 /* The fits of one system. `fits.count` slots have been used. */
 typedef struct {
     Fits fits;
+    const Method *method;
     Slot *slots;
     bool has_new;
 } Shelf;
@@ -122,6 +123,7 @@ static marq_status start_entry(Pool *pool, Shelf *shelf, Slot *slot, Error *erro
     pool->backend->place(shelf->fits.set, f, &fit, &supply);
     shelf->fits.fits[f] = fit;
     shelf->fits.count = (int)larger(shelf->fits.count, f + 1);
+    shelf->method = method_of(&entry->job);
     shelf->has_new = true;
     slot->use = SLOT_RUNNING;
     slot->entry = *entry;
@@ -153,13 +155,13 @@ static marq_status fill(Pool *pool, Error *error) {
 static marq_status queue_round(Shelf *shelf, Error *error) {
     if (shelf->has_new) {
         TRY(fits_look(&shelf->fits, error));
-        LEVENBERG_MARQUARDT.begin(&shelf->fits);
+        shelf->method->begin(&shelf->fits);
         TRY(fits_look(&shelf->fits, error));
         shelf->has_new = false;
     }
     if (!fits_due(&shelf->fits, OP_JUDGE))
         return MARQ_OK;
-    return LEVENBERG_MARQUARDT.round(&shelf->fits, error);
+    return shelf->method->round(&shelf->fits, error);
 }
 
 /* Fetches the weights of the fits that have stopped, or of all. */

@@ -39,7 +39,7 @@ typedef struct {
 } Outcome;
 
 /* Not collective. */
-Rules rules_default(void);
+Rules rules_default(marq_method method);
 
 /* The cost model's estimate of the whole job, start-up included, on a device with these rates and
  * enough memory. It is a formula, so it gives the same answer every time. */

@@ -23,7 +23,7 @@ static void prepare(Run *run, Problem *problem, int64_t iterations, bool validat
                          .validation = validated ? problem->given_validation : (Rows){0},
                          .centre = problem->centre,
                          .spread = problem->spread,
-                         .rules = rules_default(),
+                         .rules = rules_default(MARQ_LM),
                          .weights = weights}};
     run->job.rules.iterations = iterations;
 }
@@ -278,7 +278,8 @@ static marq_status plan_shape(Backend *backend, const int64_t *widths, int64_t r
                               marq_solver solver, double memory, Plan *plan) {
     Problem problem;
     problem_shaped(&problem, widths, 1);
-    Job job = {.network = &problem.network, .train = {.count = rows}, .rules = rules_default()};
+    Job job = {
+        .network = &problem.network, .train = {.count = rows}, .rules = rules_default(MARQ_LM)};
     Comm *comm = attach(backend);
     Error error;
     marq_status status = train_plan(comm, backend, &job, solver, memory, plan, &error);

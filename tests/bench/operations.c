@@ -92,7 +92,7 @@ static marq_status make_job(Arena *arena, int count, char **words, Network *netw
                            .targets = random_values(arena, rows * network->outputs, 1)},
                  .centre = random_values(arena, network->outputs, 2),
                  .spread = random_values(arena, network->outputs, 3),
-                 .rules = rules_default(),
+                 .rules = rules_default(MARQ_LM),
                  .weights = TAKE(arena, double, network->weights)};
     TRY(arena_check(arena, error));
     network_start(network, MARQ_XAVIER, 0, 0, job->weights);

@@ -152,7 +152,7 @@ def test_bad_usage(plant, line, words):
 
 
 BAD_OPTIONS = """
-    --bogus | -z | --hidden | --json=1 | --method adam | --precision float32 | --solver qr
+    --bogus | -z | --hidden | --json=1 | --method newton | --precision float32 | --solver qr
     | --device tpu | --hidden 5,,5 | --hidden 2:25 | --hidden -3 | --hidden 5,0 | --hidden 5x
     | --activation swish | --activation softmax | --activation tanh,relu | --iterations -1
     | --iterations 1.5 | --iterations '' | --seed 99999999999999999999 | --validation 1
