@@ -5,6 +5,7 @@
 #define MARQ_KERNELS_BACKEND_H
 
 #include "core/device.h"
+#include "kernels/dense.h"
 #include "kernels/fit.h"
 
 typedef enum {
@@ -91,6 +92,8 @@ struct Backend {
     /* Host memory in and out: `count` x inputs to `count` x outputs. Holds nothing afterwards. */
     marq_status (*predict)(Backend *, const Network *, const double *weights, const double *inputs,
                            int64_t count, double *outputs, Error *);
+    Engines engines; /* for the minibatch methods */
+
     /* Also frees what Device.allocate gave. */
     void (*close)(Backend *);
 };

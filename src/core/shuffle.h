@@ -10,15 +10,43 @@ typedef struct {
     int half_bits;
 } Shuffle;
 
-Shuffle shuffle_make(int64_t count, Random stream);
-int64_t shuffle_at(const Shuffle *shuffle, int64_t index);
-
 /* Folds a word into a hash. It is SplitMix64's finaliser, which costs a tenth of a Philox draw. */
-static inline uint64_t scramble(uint64_t hash, uint64_t word) {
+PORTABLE uint64_t scramble(uint64_t hash, uint64_t word) {
     uint64_t bits = hash + word * 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
+}
+
+enum { FEISTEL_ROUNDS = 8, LEAST_HALF_BITS = 4 };
+
+/* Fewer bits than LEAST_HALF_BITS are quicker for a small count, but mix it less evenly. */
+PORTABLE Shuffle shuffle_keyed(int64_t count, uint64_t key, int least_half_bits) {
+    Shuffle shuffle = {count, key, least_half_bits};
+    while ((uint64_t)count >> shuffle.half_bits >> shuffle.half_bits)
+        shuffle.half_bits++;
+    return shuffle;
+}
+
+PORTABLE Shuffle shuffle_make(int64_t count, Random stream) {
+    return shuffle_keyed(count, random_bits(stream, 0), LEAST_HALF_BITS);
+}
+
+/* A Feistel network permutes the numbers of 2 half_bits bits. Applied until the result is below the
+ * count again, it permutes those. */
+PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
+    int bits = shuffle->half_bits;
+    uint64_t place = (uint64_t)index;
+    do {
+        uint64_t left = place >> bits, right = place - (left << bits);
+        for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
+            uint64_t next = left ^ scramble(shuffle->key, round << 32 | right) >> (64 - bits);
+            left = right;
+            right = next;
+        }
+        place = left << bits | right;
+    } while (place >= (uint64_t)shuffle->count);
+    return (int64_t)place;
 }
 
 #endif
