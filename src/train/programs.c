@@ -1,0 +1,208 @@
+#include "train/programs.h"
+
+#include <string.h>
+
+static const Activation LOGISTIC = {MARQ_LOGISTIC, 1, 1};
+
+typedef struct {
+    Program *program;
+    const Layer *layers;
+    Routine *routine; /* being written */
+    int *widths;
+    Stage *next;
+} Builder;
+
+/* No stage writes more than two new batches. */
+static marq_status open_builder(Builder *builder, Program *program, const Network *network,
+                                int links, int most_stages, Arena *arena, Error *error) {
+    Link *shapes = TAKE(arena, Link, links);
+    *builder = (Builder){program, network->layer, NULL, TAKE(arena, int, 2L * most_stages),
+                         TAKE(arena, Stage, most_stages)};
+    TRY(arena_check(arena, error));
+    for (int l = 0; l < links; l++)
+        shapes[l] = (Link){network->layer[l].inputs, network->layer[l].outputs};
+    program->links = shapes;
+    program->link_count = links;
+    program->widths = builder->widths;
+    program->batch_count = 0;
+    for (int r = 0; r < ROUTINES; r++)
+        program->routines[r].stage_count = 0;
+    return MARQ_OK;
+}
+
+static int add_batch(Builder *builder, int width) {
+    builder->widths[builder->program->batch_count] = width;
+    return builder->program->batch_count++;
+}
+
+static Stage *add_stage(Builder *builder, StageKind kind, int link) {
+    *builder->next = (Stage){.kind = kind,
+                             .link = link,
+                             .in = NO_BATCH,
+                             .out = NO_BATCH,
+                             .other = NO_BATCH,
+                             .drawn = NO_BATCH,
+                             .activation = {MARQ_LINEAR, 1, 1},
+                             .draws = (uint32_t)builder->routine->stage_count++};
+    return builder->next++;
+}
+
+static Stage *begin_routine(Builder *builder, int routine) {
+    builder->routine = &builder->program->routines[routine];
+    builder->routine->stages = builder->next;
+    Stage *gather = add_stage(builder, STAGE_GATHER, 0);
+    gather->out = add_batch(builder, builder->layers->inputs);
+    return gather;
+}
+
+/* A product that has no `out` yet. */
+static Stage *add_product(Builder *builder, StageKind kind, int link, bool backward, int in,
+                          Activation activation) {
+    Stage *stage = add_stage(builder, kind, link);
+    stage->backward = backward;
+    stage->in = in;
+    stage->activation = activation;
+    return stage;
+}
+
+static Stage *give_out(Builder *builder, Stage *stage) {
+    const Layer *layer = &builder->layers[stage->link];
+    stage->out = add_batch(builder, stage->backward ? layer->inputs : layer->outputs);
+    return stage;
+}
+
+/* Takes the deltas through the link, and then through the stage that wrote the values there. */
+static int add_derivative(Builder *builder, int link, bool backward, int deltas,
+                          const Stage *values) {
+    Stage *stage = add_product(builder, STAGE_DERIVE, link, backward, deltas, values->activation);
+    stage->other = values->out;
+    stage->dropout = values->dropout;
+    stage->draws = values->draws;
+    return give_out(builder, stage)->out;
+}
+
+static void add_update(Builder *builder, int link, int count, const Term *terms) {
+    Stage *stage = add_stage(builder, STAGE_UPDATE, link);
+    stage->term_count = count;
+    memcpy(stage->terms, terms, count * sizeof *terms);
+}
+
+/* Begins a routine with the way up. Stage l of those returned gives the inputs of layer l. */
+static const Stage *add_ascent(Builder *builder, int routine, int layers, Dropout dropout) {
+    Stage *values = begin_routine(builder, routine);
+    values->dropout = dropout.inputs;
+    for (int l = 0; l < layers; l++) {
+        Stage *stage = add_product(builder, STAGE_ACTIVATE, l, false, values[l].out,
+                                   builder->layers[l].activation);
+        give_out(builder, stage)->dropout = dropout.hidden;
+    }
+    return values;
+}
+
+static Stage *add_loss(Builder *builder, int last, const Stage *values) {
+    return add_product(builder, STAGE_LOSS, last, false, values[last].out,
+                       builder->layers[last].activation);
+}
+
+marq_status program_backpropagation(Program *program, const Network *network, Dropout dropout,
+                                    Arena *arena, Error *error) {
+    Builder builder;
+    int last = network->depth - 1;
+    TRY(open_builder(&builder, program, network, last + 1, 4 * last + 5, arena, error));
+    const Stage *values = add_ascent(&builder, ROUTINE_TRAIN, last, dropout);
+    int deltas = give_out(&builder, add_loss(&builder, last, values))->out;
+    /* With its update first, a layer's sum over the ranks overlaps the rest of the way down. */
+    for (int l = last; l >= 0; l--) {
+        add_update(&builder, l, 1, &(Term){deltas, values[l].out});
+        if (l > 0)
+            deltas = add_derivative(&builder, l, true, deltas, &values[l]);
+    }
+    if (program->routines[ROUTINE_VALIDATE].dealer.slots > 0)
+        add_loss(&builder, last, add_ascent(&builder, ROUTINE_VALIDATE, last, (Dropout){0}));
+    return MARQ_OK;
+}
+
+marq_status program_contrast(Program *program, const Network *network, int layer,
+                             Activation visible, int k, Arena *arena, Error *error) {
+    Builder builder;
+    TRY(open_builder(&builder, program, network, layer + 1, layer + 2 * k + 3, arena, error));
+    int data = add_ascent(&builder, ROUTINE_TRAIN, layer, (Dropout){0})[layer].out;
+    int sample = add_batch(&builder, network->layer[layer].outputs);
+    int rebuilt = add_batch(&builder, network->layer[layer].inputs);
+    Stage *first = add_product(&builder, STAGE_ACTIVATE, layer, false, data, LOGISTIC);
+    Stage *hidden = first;
+    for (int round = 0; round < k; round++) {
+        hidden->drawn = sample;
+        Stage *down = add_product(&builder, STAGE_ACTIVATE, layer, true, sample, visible);
+        down->out = rebuilt;
+        down->other = round == 0 ? data : NO_BATCH;
+        hidden = add_product(&builder, STAGE_ACTIVATE, layer, false, rebuilt, LOGISTIC);
+    }
+    give_out(&builder, first)->sign = 1;
+    give_out(&builder, hidden)->sign = -1;
+    add_update(&builder, layer, 2, (Term[]){{first->out, data}, {hidden->out, rebuilt}});
+    return MARQ_OK;
+}
+
+marq_status program_autoencoder(Program *program, const Network *network, int layers,
+                                Activation visible, Arena *arena, Error *error) {
+    Builder builder;
+    TRY(open_builder(&builder, program, network, layers, 5 * layers + 1, arena, error));
+    const Stage *values = add_ascent(&builder, ROUTINE_TRAIN, layers, (Dropout){0});
+    const Stage *decoded[MAX_LAYERS + 1]; /* the counterparts of `values` on the way back */
+    int misses[MAX_LAYERS + 1];           /* their deltas */
+    decoded[layers] = &values[layers];
+    for (int l = layers - 1; l > 0; l--)
+        decoded[l] = give_out(&builder, add_product(&builder, STAGE_ACTIVATE, l, true,
+                                                    decoded[l + 1]->out, values[l].activation));
+    Stage *rebuild = add_product(&builder, STAGE_REBUILD, 0, true, decoded[1]->out, visible);
+    rebuild->other = values->out;
+    misses[0] = give_out(&builder, rebuild)->out;
+    for (int l = 0; l < layers; l++)
+        misses[l + 1] = add_derivative(&builder, l, false, misses[l], decoded[l + 1]);
+    for (int l = layers - 1, deltas = misses[layers]; l >= 0; l--) {
+        /* The way back uses the link transposed, so its values and deltas change places. */
+        add_update(&builder, l, 2,
+                   (Term[]){{deltas, values[l].out}, {decoded[l + 1]->out, misses[l]}});
+        if (l > 0)
+            deltas = add_derivative(&builder, l, true, deltas, &values[l]);
+    }
+    return MARQ_OK;
+}
+
+/* The inverse of share_start. */
+static int64_t stratum_of(int64_t row, int64_t all_rows, int64_t strata) {
+    int64_t size = all_rows / strata, longer = all_rows % strata;
+    return row < longer * (size + 1) ? row / (size + 1) : (row - longer) / size;
+}
+
+Dealer dealer_shuffled(Rows rows, int64_t all_rows, int64_t batch, uint64_t seed) {
+    int64_t strata = smaller(batch, all_rows);
+    Dealer dealer = {rows, 1, strata, 0, all_rows, pieces(all_rows, strata), seed};
+    if (rows.count > 0) {
+        dealer.first_slot = stratum_of(rows.first, all_rows, strata);
+        int64_t last = stratum_of(rows.first + rows.count - 1, all_rows, strata);
+        dealer.slots = (int)(last - dealer.first_slot + 1);
+    }
+    return dealer;
+}
+
+Dealer dealer_in_order(Rows rows, int64_t most_slots) {
+    int64_t steps = pieces(rows.count, most_slots);
+    return (Dealer){.rows = rows,
+                    .slots = steps ? (int)pieces(rows.count, steps) : 1,
+                    .all_rows = rows.count,
+                    .epoch_steps = steps};
+}
+
+static size_t layer_bytes(const Layer *layer) {
+    return sizeof(double) * layer->outputs * (layer->inputs + 1);
+}
+
+void link_from_weights(const Layer *layer, const double *weights, double *link) {
+    memcpy(link, weights + layer->first_weight, layer_bytes(layer));
+}
+
+void link_to_weights(const Layer *layer, const double *link, double *weights) {
+    memcpy(weights + layer->first_weight, link, layer_bytes(layer));
+}
