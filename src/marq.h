@@ -43,6 +43,14 @@ typedef enum {
 
 typedef enum { MARQ_FLOAT64, MARQ_FLOAT32, MARQ_TF32, MARQ_BFLOAT16 } marq_precision;
 
+/* How a minibatch method's rate falls over the run: not at all, to 0, to 0, or to a hundredth. */
+typedef enum {
+    MARQ_CONSTANT_RATE,
+    MARQ_COSINE_RATE,
+    MARQ_LINEAR_RATE,
+    MARQ_EXPONENTIAL_RATE
+} marq_schedule;
+
 /* How much of its last direction MARQ_CG carries into the next. */
 typedef enum { MARQ_POLAK_RIBIERE, MARQ_FLETCHER_REEVES } marq_conjugacy;
 
@@ -98,7 +106,8 @@ typedef struct {
 
 typedef enum { MARQ_REGRESS, MARQ_CLASSIFY } marq_task;
 
-typedef enum { MARQ_ZSCORE, MARQ_MINMAX, MARQ_UNSCALED } marq_scale;
+/* MARQ_COMMON centres each column, and divides all by the root of their mean variance. */
+typedef enum { MARQ_ZSCORE, MARQ_MINMAX, MARQ_UNSCALED, MARQ_COMMON } marq_scale;
 
 /* How a search deals rows into folds. */
 typedef enum { MARQ_SHUFFLED, MARQ_STRATIFIED, MARQ_CONTIGUOUS } marq_split;
@@ -112,7 +121,7 @@ typedef struct marq_trace marq_trace;
 
 /* A file, or else the caller's arrays, in which each rank passes its own rows. */
 typedef struct {
-    const char *path;   /* delimited text or HDF5; "-" is standard input */
+    const char *path;   /* of any format that marq reads; "-" is standard input */
     const char *labels; /* a second file that holds the targets, or NULL */
 
     int64_t rows;
