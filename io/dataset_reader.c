@@ -26,15 +26,12 @@ typedef struct {
     Part parts[2];
     int part_count;
     int **places; /* for a column of categories: where each of the file's comes when sorted */
-    const double *missing;
-    int missing_count;
     double *block;
     int64_t block_rows;
 } Dataset;
 
-static bool is_hdf5(const Input *input, const SourceOptions *options) {
-    (void)options;
-    return hdf5_has_signature(input->bytes, input->size);
+static bool is_hdf5(const Opening *opening) {
+    return hdf5_has_signature(opening->input.bytes, opening->input.size);
 }
 
 /* H5Lexists fails, rather than says no, if a group on the way is absent. */
@@ -132,7 +129,7 @@ static marq_status open_parts(Source *source, Dataset *dataset, const SourceOpti
     if (is_model(h5))
         return BAD_INPUT(error, "%s is a model, where data was expected", source->path);
     TRY(open_part(h5, inputs, &dataset->parts[dataset->part_count++], error));
-    source->arrays = true;
+    source->binary = source->marks_targets = true;
     if (!options->targets_path && H5Lexists(h5->file, targets, H5P_DEFAULT) == 0)
         return MARQ_OK;
     TRY(open_part(h5, targets, &dataset->parts[dataset->part_count++], error));
@@ -163,12 +160,9 @@ static marq_status name_columns(Source *source, const Part *part, bool targets, 
                          source->path, part->array.name, part->width, count);
     if (!targets)
         source->named = names != NULL;
-    for (int j = 0; j < part->width; j++) {
-        Column *column = &source->columns[part->first_column + j];
-        column->is_target = targets;
-        column->name =
-            names ? names[j] : source_text(source, "%s_%d", targets ? "target" : "input", j + 1);
-    }
+    source_number_columns(source, part->first_column, (int)part->width, targets);
+    for (int j = 0; names && j < part->width; j++)
+        source->columns[part->first_column + j].name = names[j];
     return MARQ_OK;
 }
 
@@ -209,16 +203,10 @@ static marq_status read_block(Dataset *dataset, const Part *part, int64_t first,
                 H5Dread(array->id, H5T_NATIVE_DOUBLE, memory, array->space, H5P_DEFAULT,
                         dataset->block) >= 0;
     hdf5_release(&dataset->h5, mark);
-    for (int k = 0; k < dataset->missing_count; k++) {
-        double code = part->single ? (float)dataset->missing[k] : dataset->missing[k];
-        for (int64_t i = 0; i < count * part->width; i++)
-            dataset->block[i] = dataset->block[i] == code ? NAN : dataset->block[i];
-    }
     return read ? MARQ_OK : hdf5_unreadable(&dataset->h5, array->name, error);
 }
 
-static marq_status make_columns(Source *source, Dataset *dataset, const SourceOptions *options,
-                                Error *error) {
+static marq_status make_columns(Source *source, Dataset *dataset, Error *error) {
     Arena *arena = &source->reader->arena;
     Part *parts = dataset->parts;
     TRY(source_add_columns(source, parts[0].width + parts[1].width, error));
@@ -226,7 +214,6 @@ static marq_status make_columns(Source *source, Dataset *dataset, const SourceOp
     dataset->block_rows = BLOCK_CELLS / source->column_count + 1;
     dataset->block = TAKE(arena, double, dataset->block_rows * source->column_count);
     dataset->places = TAKE(arena, int *, source->column_count);
-    dataset->missing = source_missing_numbers(source, options, &dataset->missing_count);
     TRY(arena_check(arena, error));
     for (int p = 0; p < dataset->part_count; p++)
         TRY(name_columns(source, &parts[p], p == 1, error));
@@ -237,19 +224,18 @@ static marq_status make_columns(Source *source, Dataset *dataset, const SourceOp
     return MARQ_OK;
 }
 
-static marq_status open_hdf5(Source *source, Input *input, const SourceOptions *options,
-                             Error *error) {
-    if (!input->seekable)
+static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
+    if (!opening->input.seekable)
         return BAD_INPUT(error, "%s holds HDF5, which cannot be read through gzip or a pipe",
                          source->path);
     Dataset *dataset = source->reader->state = TAKE(&source->reader->arena, Dataset, 1);
     TRY(arena_check(&source->reader->arena, error));
     hdf5_enter(&dataset->h5);
-    marq_status status = open_parts(source, dataset, options, error);
+    marq_status status = open_parts(source, dataset, opening->options, error);
     source->rows = dataset->parts[0].rows;
     source->description = dataset->parts[0].transposed ? "a MATLAB file" : "an HDF5 dataset";
     if (status == MARQ_OK)
-        status = make_columns(source, dataset, options, error);
+        status = make_columns(source, dataset, error);
     hdf5_leave(&dataset->h5);
     return status;
 }
@@ -277,6 +263,7 @@ static marq_status read_rows(Source *source, int64_t first, int64_t count, doubl
     Dataset *dataset = source->reader->state;
     for (const Part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
         TRY(read_block(dataset, part, first, count, error));
+        source_mark_missing(source, part->single, dataset->block, count * part->width);
         for (int64_t i = 0; i < count; i++)
             for (int j = 0; j < part->width; j++)
                 cells[i * source->column_count + part->first_column + j] =

@@ -13,8 +13,7 @@
 /* The most bytes of UTF-8 that one byte of another encoding is given room for. */
 enum { EXPANSION = 4 };
 
-/* Drops the first `used` bytes and fills the block. */
-static marq_status input_advance(Input *input, size_t used, Error *error) {
+marq_status input_advance(Input *input, size_t used, Error *error) {
     input->size -= used;
     memmove(input->bytes, input->bytes + used, input->size);
     unsigned room = (unsigned)(INPUT_BLOCK - input->size);

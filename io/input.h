@@ -22,6 +22,8 @@ typedef struct {
 
 /* Reads the first block. Call input_close after a failure too. */
 marq_status input_open(Input *input, const char *path, Error *error);
+/* Drops the first `used` bytes and fills the block. */
+marq_status input_advance(Input *input, size_t used, Error *error);
 void input_close(Input *input);
 
 /* A window on an input as UTF-8 without a byte-order mark, in which every line ends with LF. */

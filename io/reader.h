@@ -6,6 +6,7 @@
 #include "core/arena.h"
 #include "io/input.h"
 #include "io/source.h"
+#include "io/stash.h"
 
 enum {
     MAX_COLUMNS = 1000000,
@@ -13,29 +14,53 @@ enum {
     MAX_WORD = 1000          /* bytes of a column's name or a category */
 };
 
+/* A file whose start has been read. */
 typedef struct {
-    /* Looks at the input's first block. */
-    bool (*recognise)(const Input *input, const SourceOptions *options);
-    /* Sets the source's description, rows and columns, and reader->state. */
-    marq_status (*open)(Source *source, Input *input, const SourceOptions *options, Error *error);
+    const SourceOptions *options;
+    Input input;
+    TextWindow window; /* for formats of text */
+} Opening;
+
+typedef struct {
+    bool (*recognise)(const Opening *opening);
+    /* Sets the source's description, rows and columns, and perhaps reader->state. */
+    marq_status (*open)(Source *source, Opening *opening, Error *error);
     /* The rows exist. */
     marq_status (*read)(Source *source, int64_t first, int64_t count, double *cells, Error *error);
     /* A row's line in the file. NULL if the format has no lines. */
     int64_t (*line)(const Source *source, int64_t row);
-    /* Called after a failure of `open` too, if there is a state. */
+    /* Called after a failure of `open` too, if there is a state. May be NULL. */
     void (*close)(void *state);
 } Format;
+
+/* From this row on, rows and lines go up together. */
+typedef struct {
+    int64_t row, line;
+} Anchor;
+
+enum {
+    STASH_CELLS,
+    STASH_LINES, /* anchors */
+    STASH_ENDS,  /* where pieces of uneven size end in another stash, each as an int64_t */
+    STASH_COUNT
+};
 
 struct SourceReader {
     Arena arena; /* owns all that the source points to */
     const Format *format;
     void *state;
+    Stash stashes[STASH_COUNT];
+    Anchor last_anchor;
+    /* The codes for a missing cell that are numbers, so that -999 stands for -999.0 too. */
+    double *missing;
+    int missing_count;
 };
 
-extern const Format HDF5_FORMAT, TEXT_FORMAT;
+extern const Format HDF5_FORMAT, IDX_FORMAT, NPY_FORMAT;
+extern const Format ESOM_FORMAT, FANN_FORMAT, LIBSVM_FORMAT, TEXT_FORMAT;
 
 /* What a file is that no reader takes, but that could pass for a table; NULL for other files. */
-const char *foreign_format(const Input *input, const SourceOptions *options);
+const char *foreign_format(const Input *input);
 
 /* Each leaves a lack of memory in the reader's arena, which source_open checks. */
 const char *source_text(Source *source, const char *format, ...)
@@ -46,8 +71,17 @@ void source_note(Source *source, const char *note);
 marq_status source_add_columns(Source *source, int64_t count, Error *error);
 /* Makes up the names that are NULL or empty, and numbers those that repeat. */
 marq_status source_settle_names(Source *source, Error *error);
+/* Names `count` columns input_1, input_2 and so on, or marks them as target_1 and so on. */
+void source_number_columns(Source *source, int first, int count, bool targets);
 
-/* The codes for a missing cell that are numbers, so that -999 stands for -999.0 too. */
-double *source_missing_numbers(Source *source, const SourceOptions *options, int *count);
+/* Turns the codes for a missing cell into NaN, in values that were float32 if `single`. */
+void source_mark_missing(const Source *source, bool single, double *values, int64_t count);
+
+/* A Format's read, where STASH_CELLS holds a double for each cell. */
+marq_status source_read_stored(Source *source, int64_t first, int64_t count, double *cells,
+                               Error *error);
+/* Looks a piece up in STASH_ENDS. */
+marq_status source_find_piece(const Source *source, int64_t piece, int64_t *start, int64_t *size,
+                              Error *error);
 
 #endif

@@ -1,19 +1,21 @@
 #include "io/source.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/number.h"
-#include "io/reader.h"
+#include "io/text_lines.h"
 #include "io/words.h"
 
 enum { MAX_NOTES = 16 };
 
 /* The first that recognises a file reads it. */
-static const Format *const FORMATS[] = {&HDF5_FORMAT, &TEXT_FORMAT, NULL};
+static const Format *const BINARY_FORMATS[] = {&HDF5_FORMAT, &IDX_FORMAT, &NPY_FORMAT, NULL};
+static const Format *const TEXT_FORMATS[] = {&ESOM_FORMAT, &FANN_FORMAT, &LIBSVM_FORMAT, NULL};
 
 const char *source_text(Source *source, const char *format, ...) {
     char text[2 * sizeof(Error)];
@@ -71,32 +73,88 @@ marq_status source_settle_names(Source *source, Error *error) {
     return arena_check(arena, error);
 }
 
-double *source_missing_numbers(Source *source, const SourceOptions *options, int *count) {
-    double *numbers = TAKE(&source->reader->arena, double, options->missing_count);
-    *count = 0;
-    for (int i = 0; numbers && i < options->missing_count; i++) {
-        const char *code = options->missing[i];
-        *count += number_parse(code, strlen(code), '.', &numbers[*count]);
-    }
-    return numbers;
+void source_number_columns(Source *source, int first, int count, bool targets) {
+    for (int j = 0; j < count; j++)
+        source->columns[first + j] =
+            (Column){source_text(source, "%s_%d", targets ? "target" : "input", j + 1),
+                     .is_target = targets};
 }
 
-static marq_status read_input(Source *source, Input *input, const SourceOptions *options,
+void source_mark_missing(const Source *source, bool single, double *values, int64_t count) {
+    for (int k = 0; k < source->reader->missing_count; k++) {
+        double code = single ? (float)source->reader->missing[k] : source->reader->missing[k];
+        for (int64_t i = 0; i < count; i++)
+            values[i] = values[i] == code ? NAN : values[i];
+    }
+}
+
+marq_status source_read_stored(Source *source, int64_t first, int64_t count, double *cells,
+                               Error *error) {
+    int64_t size = source->column_count * (int64_t)sizeof *cells;
+    return stash_read(&source->reader->stashes[STASH_CELLS], first * size, count * size, cells,
+                      error);
+}
+
+marq_status source_find_piece(const Source *source, int64_t piece, int64_t *start, int64_t *size,
                               Error *error) {
+    int64_t ends[2] = {0}, each = sizeof *ends, before = piece > 0;
+    TRY(stash_read(&source->reader->stashes[STASH_ENDS], (piece - before) * each,
+                   (1 + before) * each, ends + 1 - before, error));
+    *start = ends[0];
+    *size = ends[1] - ends[0];
+    return MARQ_OK;
+}
+
+static marq_status prepare(Source *source, const Opening *opening, Error *error) {
     struct SourceReader *reader = source->reader;
-    source->path = arena_text(&reader->arena, input->name);
+    const SourceOptions *options = opening->options;
+    source->path = arena_text(&reader->arena, opening->input.name);
     source->notes = TAKE(&reader->arena, const char *, MAX_NOTES);
+    reader->missing = TAKE(&reader->arena, double, options->missing_count);
+    const char *folder =
+        options->spill_folder ? arena_text(&reader->arena, options->spill_folder) : NULL;
     TRY(arena_check(&reader->arena, error));
+    for (int i = 0; i < options->missing_count; i++) {
+        const char *code = options->missing[i];
+        reader->missing_count +=
+            number_parse(code, strlen(code), '.', &reader->missing[reader->missing_count]);
+    }
+    for (int s = 0; s < STASH_COUNT; s++)
+        reader->stashes[s] = (Stash){source->path, .folder = folder};
+    return MARQ_OK;
+}
+
+static const Format *first_of(const Format *const *formats, const Opening *opening) {
+    while (*formats && !(*formats)->recognise(opening))
+        formats++;
+    return *formats;
+}
+
+/* A delimiter among the options says that text is a plain table. */
+static marq_status choose_format(Opening *opening, const Format **format, Error *error) {
+    Input *input = &opening->input;
     if (input->size == 0)
-        return BAD_INPUT(error, "%s is empty", source->path);
-    for (int i = 0; FORMATS[i] && !reader->format; i++)
-        if (FORMATS[i]->recognise(input, options))
-            reader->format = FORMATS[i];
-    if (!reader->format)
-        return BAD_INPUT(error, "%s is %s; marq reads delimited text and HDF5", source->path,
-                         foreign_format(input, options));
-    TRY(reader->format->open(source, input, options, error));
-    return arena_check(&reader->arena, error);
+        return BAD_INPUT(error, "%s is empty", input->name);
+    if ((*format = first_of(BINARY_FORMATS, opening)))
+        return MARQ_OK;
+    if (foreign_format(input))
+        return BAD_INPUT(error,
+                         "%s is %s; marq reads delimited text, HDF5, .npy, IDX, FANN, LIBSVM and "
+                         "ESOM files",
+                         input->name, foreign_format(input));
+    TRY(window_open(&opening->window, input, opening->options->encoding, error));
+    TRY(text_load_start(&opening->window, error));
+    *format = opening->options->delimiter ? NULL : first_of(TEXT_FORMATS, opening);
+    *format = *format ? *format : &TEXT_FORMAT;
+    return MARQ_OK;
+}
+
+static marq_status read_input(Source *source, const char *path, Opening *opening, Error *error) {
+    TRY(input_open(&opening->input, path, error));
+    TRY(prepare(source, opening, error));
+    TRY(choose_format(opening, &source->reader->format, error));
+    TRY(source->reader->format->open(source, opening, error));
+    return arena_check(&source->reader->arena, error);
 }
 
 marq_status source_open(const char *path, const SourceOptions *options, Source **source,
@@ -111,11 +169,10 @@ marq_status source_open(const char *path, const SourceOptions *options, Source *
     }
     reader->arena = arena;
     opened->reader = reader;
-    Input input;
-    marq_status status = input_open(&input, path, error);
-    if (status == MARQ_OK)
-        status = read_input(opened, &input, options, error);
-    input_close(&input);
+    Opening opening = {.options = options};
+    marq_status status = read_input(opened, path, &opening, error);
+    window_close(&opening.window);
+    input_close(&opening.input);
     if (status == MARQ_OK)
         *source = opened;
     else
@@ -126,8 +183,10 @@ marq_status source_open(const char *path, const SourceOptions *options, Source *
 void source_close(Source *source) {
     if (!source)
         return;
-    if (source->reader->state)
+    if (source->reader->state && source->reader->format->close)
         source->reader->format->close(source->reader->state);
+    for (int s = 0; s < STASH_COUNT; s++)
+        stash_close(&source->reader->stashes[s]);
     Arena arena = source->reader->arena;
     arena_free(&arena);
 }

@@ -22,6 +22,9 @@ typedef struct {
     int category_count;      /* COLUMN_CATEGORY */
     const char **categories; /* sorted bytewise */
     const char *problem;     /* COLUMN_MIXED: a whole message, with file, line, column and value */
+    bool classes;            /* as a target, its numbers are classes unless the user says not */
+    bool unused;             /* the format says that it is not to be trained on */
+    bool is_key;             /* an identifier whose cells are numbers, which other files refer to */
 } Column;
 
 typedef enum { HEADER_GUESS, HEADER_YES, HEADER_NO } HeaderRule;
@@ -38,18 +41,27 @@ typedef struct {
     bool keeps_empty_rows;
     const char *inputs_path, *targets_path; /* within an HDF5 file */
     /* Asked for each column of text once its name is known. True makes it COLUMN_CATEGORY whatever
-     * its cells look like: for a class column, or one that a model knows as categories. An HDF5
+     * its cells look like: for a class column, or one that a model knows as categories. A binary
      * file's numbers stay numbers, so that no rank has to read all rows. */
     bool (*is_category)(void *user, const char *name, int position, int columns, bool named);
     void *user;
     int threads;
+    /* The names of columns that the caller will look for, which a sparse file has without saying.
+     */
+    const char *const *wanted;
+    int wanted_count;
+    /* Where a format must be read in one pass, its rows wait in this folder, not in memory. */
+    const char *spill_folder;
 } SourceOptions;
 
 typedef struct {
     const char *path;
     const char *description; /* for people: "comma-separated text with a header" */
     bool named;              /* the file names its columns */
-    bool arrays;             /* it is not text, and its format marks the targets if it has any */
+    bool binary;
+    bool marks_targets; /* its format does, if it has any; they are the last columns */
+    bool image;         /* its inputs are the pixels of one image */
+    bool sparse;        /* it has any of the columns that were `wanted` */
     int64_t rows;
     int column_count;
     Column *columns;
@@ -58,13 +70,13 @@ typedef struct {
     struct SourceReader *reader;
 } Source;
 
-/* "-" is standard input. An HDF5 file's rows are not read until they are asked for. */
+/* "-" is standard input. The rows of a plain binary file are not read until they are asked for. */
 marq_status source_open(const char *path, const SourceOptions *options, Source **source,
                         Error *error);
 void source_close(Source *source);
 
 /* Fills `cells`, count x column_count, with numbers, category indices, and NaN for missing cells.
- * Cells of other kinds of column are 0, or NaN if missing. An HDF5 file's infinities are passed
+ * Cells of other kinds of column are 0, or NaN if missing. A binary file's infinities are passed
  * on, because only the caller knows whether the column is used. */
 marq_status source_read(Source *source, int64_t first, int64_t count, double *cells, Error *error);
 

@@ -8,7 +8,7 @@
 
 /* Text is categories up to FEW_VALUES values, unless it has more than ALWAYS_FEW and none repeats,
  * or more than OFTEN_FEW and most rows have their own. */
-enum { ALWAYS_FEW = 5, OFTEN_FEW = 20, FEW_VALUES = 1000, SHOWN = 48 };
+enum { ALWAYS_FEW = 5, OFTEN_FEW = 20, FEW_VALUES = 1000 };
 
 static const char DIGITS[] = "0123456789";
 
@@ -74,7 +74,7 @@ static void add_word(TextColumn *column, Arena *arena, Cell cell, const char *te
     column->figures += !date && is_figure(text);
     if (column->words++ > 0)
         return;
-    char shown[SHOWN];
+    char shown[SHOWN_SIZE];
     (void)cell_copy(cell, shown, sizeof shown);
     for (char *c = shown; *c; c++)
         *c = (char)((unsigned char)*c < ' ' ? ' ' : *c);
@@ -148,17 +148,6 @@ static const char *describe_problem(const TextColumn *column, Source *source, in
                        fault);
 }
 
-bool ends_with_sum(const Source *source, int position, const double *cells) {
-    double sum = 0, last = cells[(source->rows - 1) * source->column_count + position];
-    int64_t terms = 0;
-    for (int64_t i = 0; i + 1 < source->rows; i++) {
-        double cell = cells[i * source->column_count + position];
-        sum += isfinite(cell) ? cell : 0;
-        terms += isfinite(cell) && cell != 0;
-    }
-    return terms > 1 && fabs(sum - last) < 1e-3 * fabs(last);
-}
-
 /* Without letter case and a final full stop. */
 static void fold(const char *text, char folded[MAX_WORD + 1]) {
     size_t length = strlen(text);
@@ -185,12 +174,10 @@ static void note_lookalikes(Source *source, const Column *column) {
     arena_free(&arena);
 }
 
-void column_finish(const TextColumn *column, Source *source, int position, double *cells) {
+int *column_finish(const TextColumn *column, Source *source, int position) {
     Column *result = &source->columns[position];
     int *places = NULL;
     result->kind = kind_of(column);
-    if (result->kind == COLUMN_NUMBER)
-        return;
     if (result->kind == COLUMN_MIXED)
         result->problem = describe_problem(column, source, position);
     if (result->kind == COLUMN_CATEGORY) {
@@ -198,9 +185,5 @@ void column_finish(const TextColumn *column, Source *source, int position, doubl
         result->category_count = result->categories ? column->values.count : 0;
         note_lookalikes(source, result);
     }
-    for (int64_t i = 0; i < source->rows; i++) {
-        double *cell = &cells[i * source->column_count + position];
-        if (!isnan(*cell))
-            *cell = places ? places[(int)*cell] : 0;
-    }
+    return places;
 }

@@ -24,11 +24,8 @@ typedef struct {
 void column_add(TextColumn *column, Arena *arena, Cell cell, char decimal, int64_t line,
                 double *value);
 
-/* Whether a column's last number is the sum of the others, to a spreadsheet's rounding. */
-bool ends_with_sum(const Source *source, int position, const double *cells);
-
-/* Sets the kind, categories and problem of the source's column `position`, and rewrites its cells,
- * source->rows x source->column_count, to suit. */
-void column_finish(const TextColumn *column, Source *source, int position, double *cells);
+/* Sets the kind, categories and problem of the source's column `position`. For categories, returns
+ * the index that each stored cell stands for. */
+int *column_finish(const TextColumn *column, Source *source, int position);
 
 #endif

@@ -29,6 +29,7 @@ typedef struct {
     bool named;    /* there is a header */
     bool numbered; /* and it could be taken for a row of numbers */
     bool indexed;  /* the header has no cell for the first column, as R writes it */
+    bool guessed;  /* rather than declared by a format, so lines above the rows are titles */
     Record header;
     Cursor rows; /* from the first row on */
 } Layout;

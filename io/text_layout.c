@@ -320,6 +320,7 @@ marq_status guess_layout(const Sample *sample, const SourceOptions *options, con
     int64_t width = filled_width(sample, dialect->delimiter);
     *layout = (Layout){.width = width > MAX_COLUMNS ? 0 : (int)width,
                        .trimmed = width < sample->width,
+                       .guessed = true,
                        .rows = sample->text};
     if (width > MAX_COLUMNS)
         return BAD_INPUT(error, "%s has %" PRId64 " columns; the limit is %d", sample->path, width,

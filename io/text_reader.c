@@ -1,13 +1,13 @@
 /* Reads delimited text in one pass, block by block, and keeps a double for each cell. */
+#include "io/text_reader.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "io/text_column.h"
-#include "io/text_guess.h"
-#include "io/text_table.h"
 
-enum { MAX_LINE = 64 << 20, BATCH_CELLS = 1 << 18, FEWEST_IN_BATCH = 32, PARALLEL_CELLS = 1 << 14 };
+enum { BATCH_CELLS = 1 << 18, FEWEST_IN_BATCH = 32, PARALLEL_CELLS = 1 << 14 };
 
 typedef struct {
     int64_t count, first_line;
@@ -15,9 +15,8 @@ typedef struct {
 
 typedef struct {
     Source *source;
-    TextTable *table;
     Arena scratch;
-    TextWindow window;
+    TextWindow *window;
     Dialect dialect;
     Layout layout;
     TextColumn *columns;
@@ -25,6 +24,7 @@ typedef struct {
 
     Record *batch; /* rows that are found but not yet parsed */
     int batch_count, batch_room;
+    double *values;
     uint32_t *offsets; /* of each cell of the batch within its record */
 
     Skipped titles, comments, empty;
@@ -102,23 +102,24 @@ static bool says_total(const Record *record, char delimiter) {
            (strcasestr(text, "total") || strncasecmp(text, "sum", 3) == 0);
 }
 
-static marq_status store_batch(Parser *parser, Error *error) {
+static marq_status store_batch(void *user, Error *error) {
+    Parser *parser = user;
     Source *source = parser->source;
-
     int64_t width = parser->layout.width;
     if (parser->batch_count == 0)
         return MARQ_OK;
-    double *values = NULL;
-    TRY(text_table_reserve(source, parser->batch_count, &values, error));
+    double *values = parser->values;
     int ragged = parse_batch(parser, values);
     if (ragged < parser->batch_count)
         return ragged_row(source->path, &parser->batch[ragged], parser->dialect.delimiter, width,
                           error);
     choose_coded_columns(parser, values);
     for (int i = 0; i < parser->batch_count; i++) {
-        TRY(text_table_add(source, parser->batch[i].line, error));
+        TRY(text_add_row(source, parser->batch[i].line, error));
         survey_row(parser, &parser->batch[i], values + i * width, parser->offsets + i * width);
     }
+    TRY(stash_add(&source->reader->stashes[STASH_CELLS], values,
+                  parser->batch_count * width * (int64_t)sizeof *values, error));
     parser->ends_with_total =
         says_total(&parser->batch[parser->batch_count - 1], parser->dialect.delimiter);
     parser->batch_count = 0;
@@ -135,7 +136,8 @@ static marq_status add_row(Parser *parser, Record record, Error *error) {
     return parser->batch_count == parser->batch_room ? store_batch(parser, error) : MARQ_OK;
 }
 
-static marq_status add_record(Parser *parser, RecordKind kind, const Record *record, Error *error) {
+static marq_status add_record(void *user, RecordKind kind, const Record *record, Error *error) {
+    Parser *parser = user;
     if (kind != RECORD_CELLS) {
         Skipped *empty =
             parser->keeps_empty_rows && count_cells(record, parser->dialect.delimiter) > 1
@@ -150,62 +152,9 @@ static marq_status add_record(Parser *parser, RecordKind kind, const Record *rec
     return add_row(parser, *record, error);
 }
 
-/* Whether more text could complete the record at the cursor. */
-static marq_status check_rest(const Parser *parser, RecordKind kind, Cursor cursor, Error *error) {
-    bool too_long = cursor.end - cursor.at > MAX_LINE;
-    if (kind == RECORD_STRAY_QUOTE ||
-        (kind == RECORD_OPEN_QUOTE && (parser->window.ended || too_long)))
-        return BAD_INPUT(error, "%s, line %" PRId64 ": a quote is opened and not closed",
-                         parser->source->path, cursor.line);
-    if (too_long)
-        return BAD_INPUT(error, "%s, line %" PRId64 ": the line is longer than the limit of %d MiB",
-                         parser->source->path, cursor.line, MAX_LINE >> 20);
-    return MARQ_OK;
-}
-
-static Cursor whole_window(const TextWindow *window, int64_t line) {
-    return (Cursor){.at = window->text, .end = window->text + window->size, .line = line};
-}
-
-static marq_status read_rows(Parser *parser, Error *error) {
-    TextWindow *window = &parser->window;
-    for (Cursor cursor = parser->layout.rows;; cursor = whole_window(window, cursor.line)) {
-        Record record;
-        RecordKind kind = RECORD_NONE;
-        while ((kind = next_record(&cursor, parser->dialect.delimiter, &record)) < RECORD_NONE)
-            TRY(add_record(parser, kind, &record, error));
-        TRY(store_batch(parser, error));
-        TRY(check_rest(parser, kind, cursor, error));
-        if (window->ended)
-            return MARQ_OK;
-        TRY(window_advance(window, (size_t)(cursor.at - window->text), cursor.line, error));
-    }
-}
-
-static bool has_enough_lines(const TextWindow *window) {
-    const char *at = window->text, *end = at + window->size;
-    for (int i = 0; i < SAMPLE_FEWEST; i++, at++)
-        if (!(at = memchr(at, '\n', (size_t)(end - at))))
-            return false;
-    return true;
-}
-
-static marq_status study_start(Parser *parser, const SourceOptions *options, Error *error) {
-    TextWindow *window = &parser->window;
-    do
-        TRY(window_advance(window, 0, 1, error));
-    while (!window->ended && window->size <= MAX_LINE && !has_enough_lines(window));
-    Sample *sample = TAKE(&parser->scratch, Sample, 1);
-    TRY(arena_check(&parser->scratch, error));
-    sample->path = parser->source->path;
-    sample->text = whole_window(window, 1);
-    TRY(guess_dialect(sample, options, &parser->dialect, error));
-    return guess_layout(sample, options, &parser->dialect, &parser->layout, error);
-}
-
 static void count_titles(Parser *parser) {
     const Layout *layout = &parser->layout;
-    Cursor cursor = whole_window(&parser->window, 1);
+    Cursor cursor = text_start(parser->window);
     int64_t end = layout->named ? layout->header.line : layout->rows.line;
     Record record;
     while (cursor.line < end)
@@ -235,6 +184,7 @@ static marq_status make_columns(Parser *parser, const SourceOptions *options, Er
     parser->batch_room = BATCH_CELLS / (width + 3) + FEWEST_IN_BATCH;
     parser->batch = TAKE(&parser->scratch, Record, parser->batch_room);
     parser->offsets = TAKE(&parser->scratch, uint32_t, (int64_t)parser->batch_room * width);
+    parser->values = TAKE(&parser->scratch, double, (int64_t)parser->batch_room *width);
     parser->columns = TAKE(&parser->scratch, TextColumn, width);
     TRY(arena_check(&parser->scratch, error));
     TRY(source_add_columns(source, width, error));
@@ -260,7 +210,7 @@ static void note_skipped(Source *source, Skipped skipped, const char *one, const
 static void describe(Parser *parser, const SourceOptions *options) {
     Source *source = parser->source;
     source->description = source_text(
-        source, "%s%s text with %s%s header", parser->window.input->packed ? "gzipped " : "",
+        source, "%s%s text with %s%s header", parser->window->input->packed ? "gzipped " : "",
         delimiter_name(parser->dialect.delimiter),
         parser->dialect.decimal == ',' ? "decimal commas and " : "", source->named ? "a" : "no");
     parser->empty.count = parser->empty_among_rows;
@@ -282,64 +232,105 @@ static void describe(Parser *parser, const SourceOptions *options) {
                                         source->path, parser->layout.header.line));
 }
 
-/* A spreadsheet's row of sums would be a wild sample. Its label alone is no proof. */
-static marq_status refuse_totals(const Parser *parser, Error *error) {
-    const Source *source = parser->source;
-    for (int j = 0; parser->ends_with_total && source->rows > 2 && j < source->column_count; j++)
-        if (!parser->columns[j].coded && ends_with_sum(source, j, parser->table->cells))
-            return BAD_INPUT(
-                error,
-                "%s, line %" PRId64
-                ": this row holds the totals of the others: remove it, or start it with '# '",
-                source->path, text_table_line(source, source->rows - 1));
+/* Whether some column's last number is the sum of the others, to a spreadsheet's rounding. */
+static marq_status ends_with_sum(Parser *parser, bool *found, Error *error) {
+    Source *source = parser->source;
+    double *row = parser->values, *sums = TAKE(&parser->scratch, double, source->column_count);
+    int64_t *terms = TAKE(&parser->scratch, int64_t, source->column_count);
+    TRY(arena_check(&parser->scratch, error));
+    for (int64_t i = 0; i < source->rows; i++) {
+        TRY(source_read_stored(source, i, 1, row, error));
+        for (int j = 0; j < source->column_count; j++) {
+            *found |= i + 1 == source->rows && !parser->columns[j].coded && terms[j] > 1 &&
+                      fabs(sums[j] - row[j]) < 1e-3 * fabs(row[j]);
+            sums[j] += isfinite(row[j]) ? row[j] : 0;
+            terms[j] += isfinite(row[j]) && row[j] != 0;
+        }
+    }
     return MARQ_OK;
 }
 
-static marq_status parse(Parser *parser, const SourceOptions *options, Error *error) {
-    Source *source = parser->source;
-    TRY(study_start(parser, options, error));
-    count_titles(parser);
-    if (parser->keeps_empty_rows && !parser->layout.named && parser->titles.count == 0)
-        parser->layout.rows = whole_window(&parser->window, 1);
-    TRY(make_columns(parser, options, error));
-    TRY(read_rows(parser, error));
+/* A spreadsheet's row of sums would be a wild sample. Its label alone is no proof. */
+static marq_status check_rows(Parser *parser, Error *error) {
+    const Source *source = parser->source;
+    bool totals = false;
     if (source->rows == 0 && source->named)
         return BAD_INPUT(error, "%s has a header but no rows (if it is a row, give --no-header)",
                          source->path);
     if (source->rows == 0)
         return BAD_INPUT(error, "%s has no rows", source->path);
-    TRY(refuse_totals(parser, error));
-    describe(parser, options);
-    for (int j = 0; j < source->column_count; j++)
-        column_finish(&parser->columns[j], source, j, parser->table->cells);
+    if (parser->ends_with_total)
+        TRY(ends_with_sum(parser, &totals, error));
+    if (totals)
+        return BAD_INPUT(
+            error,
+            "%s, line %" PRId64
+            ": this row holds the totals of the others: remove it, or start it with '# '",
+            source->path, text_line(source, source->rows - 1));
     return MARQ_OK;
 }
 
-static marq_status open_text(Source *source, Input *input, const SourceOptions *options,
-                             Error *error) {
+/* Leaves the places of each column's categories as the reader's state. */
+static marq_status parse(Parser *parser, const SourceOptions *options, Error *error) {
+    Source *source = parser->source;
+    if (parser->layout.guessed)
+        count_titles(parser);
+    if (parser->layout.guessed && parser->keeps_empty_rows && !parser->layout.named &&
+        parser->titles.count == 0)
+        parser->layout.rows = text_start(parser->window);
+    TRY(make_columns(parser, options, error));
+    TRY(text_walk(parser->window, parser->layout.rows, parser->dialect.delimiter,
+                  (Walker){add_record, store_batch, parser}, error));
+    TRY(check_rows(parser, error));
+    describe(parser, options);
+    int **places = TAKE(&source->reader->arena, int *, source->column_count);
+    for (int j = 0; places && j < source->column_count; j++)
+        places[j] = column_finish(&parser->columns[j], source, j);
+    source->reader->state = (void *)places;
+    return MARQ_OK;
+}
+
+marq_status text_table_open(Source *source, Opening *opening, Dialect marks, Layout layout,
+                            Error *error) {
+    const SourceOptions *options = opening->options;
     Parser parser = {.source = source,
-                     .table = TAKE(&source->reader->arena, TextTable, 1),
-                     .dialect = {.codes = options->missing, .code_count = options->missing_count},
+                     .window = &opening->window,
+                     .dialect = text_dialect(source, options),
+                     .layout = layout,
                      .keeps_empty_rows = options->keeps_empty_rows,
                      .threads = options->threads > 0 ? options->threads : 1};
-    parser.dialect.number_codes =
-        source_missing_numbers(source, options, &parser.dialect.number_code_count);
-    TRY(arena_check(&source->reader->arena, error));
-    source->reader->state = parser.table;
-    marq_status status = window_open(&parser.window, input, options->encoding, error);
-    if (status == MARQ_OK)
-        status = parse(&parser, options, error);
-    window_close(&parser.window);
+    parser.dialect.delimiter = marks.delimiter;
+    parser.dialect.decimal = marks.decimal;
+    marq_status status = parse(&parser, options, error);
     arena_free(&parser.scratch);
     return status;
 }
 
-static bool is_text(const Input *input, const SourceOptions *options) {
-    return !foreign_format(input, options);
+marq_status text_table_read(Source *source, int64_t first, int64_t count, double *cells,
+                            Error *error) {
+    int **places = (int **)source->reader->state;
+    int64_t width = source->column_count;
+    TRY(source_read_stored(source, first, count, cells, error));
+    for (int j = 0; j < width; j++) {
+        const Column *column = &source->columns[j];
+        for (int64_t i = j; column->kind != COLUMN_NUMBER && !column->is_key && i < count * width;
+             i += width)
+            if (!isnan(cells[i]))
+                cells[i] = places[j] ? places[j][(int)cells[i]] : 0;
+    }
+    return MARQ_OK;
 }
 
-const Format TEXT_FORMAT = {.recognise = is_text,
-                            .open = open_text,
-                            .read = text_table_read,
-                            .line = text_table_line,
-                            .close = text_table_free};
+static marq_status open_text(Source *source, Opening *opening, Error *error) {
+    Sample *sample = TAKE(&source->reader->arena, Sample, 1);
+    TRY(arena_check(&source->reader->arena, error));
+    sample->path = source->path;
+    sample->text = text_start(&opening->window);
+    Dialect dialect = text_dialect(source, opening->options);
+    Layout layout;
+    TRY(guess_dialect(sample, opening->options, &dialect, error));
+    TRY(guess_layout(sample, opening->options, &dialect, &layout, error));
+    return text_table_open(source, opening, dialect, layout, error);
+}
+
+const Format TEXT_FORMAT = {.open = open_text, .read = text_table_read, .line = text_line};

@@ -9,6 +9,8 @@
 /* As delimiters: runs of spaces and tabs, and none, for a file of one column. */
 enum { BLANKS = ' ', NO_DELIMITER = '\n' };
 
+enum { SHOWN_SIZE = 48 }; /* of a cell in a message */
+
 typedef struct {
     char delimiter, decimal;
     const char *const *codes; /* further texts that mean a missing cell */

@@ -85,7 +85,8 @@ typedef enum {
     MARQ_STOP_DAMPING,
     MARQ_STOP_VALIDATION,
     MARQ_STOP_CANCELLED,
-    MARQ_STOP_DIVERGED /* the steps were too long; a note says what to lower */
+    MARQ_STOP_DIVERGED, /* the steps were too long; a note says what to lower */
+    MARQ_STOP_STALLED   /* cg or scg finds no lower loss, even straight downhill */
 } marq_stop;
 
 /* One iteration of training. Iteration 0 is the start. Validation figures are NaN without
@@ -99,9 +100,10 @@ typedef struct {
     double error;             /* by the run's marq_measure */
     double validation_loss;
     double validation_error;
-    double gradient; /* norm of the mean gradient that this iteration started from */
-    double damping;
+    double gradient; /* norm of the mean gradient: for lm and br, where this iteration started */
+    double damping;  /* NaN for a method that has none */
     double decay;
+    double gamma; /* br's effective number of weights; 0 for other methods */
 } marq_iteration;
 
 typedef enum { MARQ_REGRESS, MARQ_CLASSIFY } marq_task;
@@ -188,6 +190,8 @@ typedef struct {
 
     double rate;   /* 0: by the method */
     int conjugacy; /* a marq_conjugacy */
+    /* Called on every rank within an iteration that may be long. True stops as `progress` does. */
+    bool (*interrupted)(void *user);
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */

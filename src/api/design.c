@@ -39,7 +39,8 @@ static marq_status settle_regression(marq_settings *settings, Error *error) {
     if (probabilities)
         choose(&settings->scale_targets, MARQ_UNSCALED);
     choose(&settings->scale_targets, bounded ? MARQ_MINMAX : MARQ_ZSCORE);
-    if (bounded && settings->scale_targets == MARQ_ZSCORE)
+    if (bounded &&
+        (settings->scale_targets == MARQ_ZSCORE || settings->scale_targets == MARQ_COMMON))
         return BAD_INPUT(error, "a %s output cannot reach z-scores; use --scale-targets minmax",
                          ACTIVATION_NAMES[settings->output_activation]);
     return MARQ_OK;
@@ -48,7 +49,7 @@ static marq_status settle_regression(marq_settings *settings, Error *error) {
 marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
     int classes = model_classes(model);
     settings->task = classes ? MARQ_CLASSIFY : MARQ_REGRESS;
-    choose(&settings->scale, MARQ_ZSCORE);
+    choose(&settings->scale, model->image ? MARQ_COMMON : MARQ_ZSCORE);
     TRY(classes ? settle_classes(settings, classes, error) : settle_regression(settings, error));
     int64_t inputs = 0;
     for (int i = 0; i < model->input_count; i++)

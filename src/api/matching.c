@@ -19,6 +19,7 @@ typedef struct {
     int asked;              /* the count of columns that `places` is for */
     const Variable **texts; /* the variables that have categories */
     int text_count;
+    const char **names; /* of the inputs */
 } Matcher;
 
 static int lay_out(const Matcher *matcher, int layout) {
@@ -88,7 +89,10 @@ static marq_status prepare(Matcher *matcher, Placement *placement, Error *error)
     *placement =
         (Placement){.inputs = TAKE(arena, int, model->input_count),
                     .targets = TAKE(arena, int, larger(model->target_count, model_classes(model)))};
+    matcher->names = TAKE(arena, const char *, model->input_count);
     TRY(arena_check(arena, error));
+    for (int i = 0; i < model->input_count; i++)
+        matcher->names[i] = model->inputs[i].name;
     enrol(matcher, model->inputs, model->input_count, INPUT);
     enrol(matcher, model->targets, model->target_count, TARGET);
     return MARQ_OK;
@@ -189,6 +193,8 @@ static marq_status place_by_position(Matcher *matcher, const Source *table, Plac
 
 /* Made-up names are as good as real ones between files of one format and shape. */
 static bool names_apply(const Model *model, const Source *table) {
+    if (table->sparse && columns_find(table, model->inputs->name, 0) >= 0)
+        return true;
     if (model->named || table->named)
         return model->named && table->named;
     if (table->column_count != model->file_columns)
@@ -264,8 +270,9 @@ marq_status matching_open(marq_context *context, const Model *model, const marq_
     Matcher matcher = {model, with_targets, data->labels != NULL, .sheet = sheet};
     AGREE(context, prepare(&matcher, placement, &context->error));
     /* Predictions are laid beside the file's rows, so none may drop out. */
-    Reading reading = {model_classes(model) > 0, is_category, .user = &matcher,
-                       .keeps_empty_rows = !with_targets};
+    Reading reading = {model_classes(model) > 0, is_category,
+                       .user = &matcher,         .keeps_empty_rows = !with_targets,
+                       .wanted = matcher.names,  .wanted_count = model->input_count};
     TRY(sheet_open(context, data, settings, reading, sheet));
     AGREE(context, place(&matcher, &sheet->table, placement, &context->error));
     return context_agree(context,

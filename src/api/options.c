@@ -7,7 +7,7 @@
 
 const char *const TASK_NAMES[] = {"regress", "classify", NULL};
 const char *const SPLIT_NAMES[] = {"shuffled", "stratified", "contiguous", NULL};
-static const char *const SCALE_NAMES[] = {"zscore", "minmax", "none", NULL};
+static const char *const SCALE_NAMES[] = {"zscore", "minmax", "none", "common", NULL};
 static const char *const ANSWER_NAMES[] = {"no", "yes", NULL};
 static const char *const CONJUGACY_NAMES[] = {"polak-ribiere", "fletcher-reeves", NULL};
 
@@ -75,7 +75,8 @@ const Option OPTIONS[] = {
      VARY, CHOICE(start, START_NAMES), .inherited = true},
     {0, "start-range", "R", "a uniform start is within -R to R (default: 0.5)", VARY,
      FIELD(start_range, NUMBER), .range = POSITIVE, .inherited = true},
-    {0, "scale", "NAME", "of the inputs (default: zscore)", VARY, CHOICE(scale, SCALE_NAMES),
+    {0, "scale", "NAME", "of the inputs (default: zscore; common for images)", VARY,
+     CHOICE(scale, SCALE_NAMES),
      .inherited = true},
     {0, "scale-targets", "NAME", "of numeric targets (default: zscore; minmax for a bounded "
      "output)", VARY, CHOICE(scale_targets, SCALE_NAMES), .inherited = true},

@@ -17,6 +17,7 @@ typedef struct {
     double *least, *most, *mean, *deviation;
     double *unit; /* a power of 2 in which squares neither overflow nor vanish */
     double *mass;
+    double common; /* the root of the mean variance of the columns that are numbers */
 } Moments;
 
 static double row_weight(const double *weights, int64_t n) {
@@ -92,13 +93,25 @@ static bool is_constant(const Moments *moments, int c) {
            moments->deviation[c] < DBL_MIN;
 }
 
+static void pool_deviations(Moments *moments, const Variable *variables, int count) {
+    double norm = 0, numbers = 0;
+    for (int i = 0, c = 0; i < count; c += variable_width(&variables[i++]))
+        if (!variables[i].category_count) {
+            norm = hypot(norm, is_constant(moments, c) ? 0 : moments->deviation[c]);
+            numbers++;
+        }
+    moments->common = norm / sqrt(fmax(numbers, 1));
+}
+
 /* Maps column c to a mean of 0 and a deviation of 1, or onto -1 to 1. */
 static void scale_column(const Moments *moments, int c, marq_scale scale, Scaling scaling) {
     double least = moments->least[c], most = moments->most[c];
-    scaling.centre[c] = scale == MARQ_ZSCORE ? moments->mean[c] : least / 2 + most / 2;
-    scaling.spread[c] = scale == MARQ_ZSCORE ? moments->deviation[c] : most / 2 - least / 2;
+    scaling.centre[c] = scale == MARQ_MINMAX ? least / 2 + most / 2 : moments->mean[c];
+    scaling.spread[c] = scale == MARQ_MINMAX ? most / 2 - least / 2 : moments->deviation[c];
     if (is_constant(moments, c))
         scaling.spread[c] = fabs(most) >= DBL_MIN ? fabs(most) : 1;
+    if (scale == MARQ_COMMON && moments->common >= DBL_MIN)
+        scaling.spread[c] = moments->common;
     if (scale == MARQ_UNSCALED)
         scaling.centre[c] = 0, scaling.spread[c] = 1;
 }
@@ -168,6 +181,8 @@ static marq_status fit(marq_context *context, const marq_settings *settings, con
     AGREE(context, arena_check(&model->arena, &context->error));
     measure(context->comm, train, train->inputs, &inputs);
     measure(context->comm, train, train->targets, &targets);
+    pool_deviations(&inputs, model->inputs, model->input_count);
+    pool_deviations(&targets, model->targets, model->target_count);
     scale_inputs(&inputs, settings->scale, model, constant);
     for (int k = 0; k < network->outputs; k++)
         TRY(scale_target(&targets, k, settings->scale_targets, model, &context->error));

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "api/columns.h"
+#include "api/keys.h"
 #include "api/settings.h"
 #include "api/text.h"
 
@@ -93,6 +94,9 @@ static marq_status open_file(marq_context *context, const char *path, Question q
                              .keeps_empty_rows = question.reading.keeps_empty_rows,
                              .is_category = is_category,
                              .user = &question,
+                             .wanted = question.reading.wanted,
+                             .wanted_count = question.reading.wanted_count,
+                             .spill_folder = question.reading.spill_folder,
                              .threads = settings_threads(context, settings)};
     if (settings->header != MARQ_AUTO)
         options.header = settings->header ? HEADER_YES : HEADER_NO;
@@ -114,7 +118,8 @@ static marq_status choose_labels(Sheet *sheet, const char *list, Error *error) {
     bool marked = labels->columns[labels->column_count - 1].is_target;
     for (int c = 0; c < labels->column_count; c++) {
         const Column *column = &labels->columns[c];
-        bool filler = column->kind == COLUMN_IDENTIFIER || column->kind == COLUMN_EMPTY;
+        bool filler =
+            column->unused || column->kind == COLUMN_IDENTIFIER || column->kind == COLUMN_EMPTY;
         sheet->is_label[c] = marked ? column->is_target : !filler || labels->column_count == 1;
     }
     return MARQ_OK;
@@ -167,9 +172,12 @@ static marq_status open_files(marq_context *context, const marq_settings *settin
     sheet->table.reader = NULL;
     if (!data->labels)
         return MARQ_OK;
-    question = (Question){settings, .reading.classes = reading.classes};
+    question =
+        (Question){settings, .reading = {reading.classes, .spill_folder = reading.spill_folder}};
     TRY(open_file(context, data->labels, question, &sheet->arena, &sheet->labels));
-    return join_labels(sheet, settings->target, &context->error);
+    TRY(join_labels(sheet, settings->target, &context->error));
+    return keys_pair(sheet->source, sheet->labels, &sheet->arena, &sheet->partners,
+                     &context->error);
 }
 
 /* The columns are the inputs, then the targets. */
@@ -206,13 +214,13 @@ static marq_status take_buffers(Sheet *sheet, Error *error) {
 static void note_idle_options(const marq_context *context, const marq_settings *settings,
                               const Sheet *sheet) {
     const Source *source = sheet->source;
-    if (!source || (sheet->labels && sheet->labels->arrays != source->arrays))
+    if (!source || (sheet->labels && sheet->labels->binary != source->binary))
         return;
-    if (source->arrays && (settings->delimiter || settings->decimal || settings->encoding ||
+    if (source->binary && (settings->delimiter || settings->decimal || settings->encoding ||
                            settings->header != MARQ_AUTO))
         context_note(context, "%s is not text, so the options for reading text do not apply",
                      source->path);
-    if (!source->arrays && (settings->inputs_path || settings->targets_path))
+    if (!source->binary && (settings->inputs_path || settings->targets_path))
         context_note(context, "%s is text, so --inputs-path and --targets-path do not apply",
                      source->path);
 }
@@ -291,6 +299,16 @@ static const double *file_row(const Sheet *sheet, int64_t row) {
     return sheet->row;
 }
 
+static marq_status read_labels(Sheet *sheet, int64_t first, int64_t count, Error *error) {
+    Source *labels = sheet->labels;
+    if (!sheet->partners)
+        return source_read(labels, first, count, sheet->label_cells, error);
+    for (int64_t n = 0; n < count; n++)
+        TRY(source_read(labels, sheet->partners[first + n], 1,
+                        sheet->label_cells + n * labels->column_count, error));
+    return MARQ_OK;
+}
+
 marq_status sheet_scan(Sheet *sheet,
                        marq_status (*visit)(void *user, int64_t row, const double *cells),
                        void *user, Error *error) {
@@ -300,7 +318,7 @@ marq_status sheet_scan(Sheet *sheet,
         if (sheet->source)
             TRY(source_read(sheet->source, first, count, sheet->cells, error));
         if (sheet->labels)
-            TRY(source_read(sheet->labels, first, count, sheet->label_cells, error));
+            TRY(read_labels(sheet, first, count, error));
         for (int64_t n = 0; n < count; n++)
             TRY(visit(user, first + n,
                       sheet->source ? file_row(sheet, n) : array_row(sheet, done + n)));
@@ -314,9 +332,11 @@ marq_status sheet_refuse(const Sheet *sheet, int64_t row, int column, Error *err
     const Column *columns = sheet->table.columns;
     if (!sheet->source)
         (void)snprintf(place, sizeof place, "the arrays, row %" PRId64, row);
+    else if (sheet->labels && columns[column].is_target)
+        source_locate(sheet->labels, sheet->partners ? sheet->partners[row] : row, place,
+                      sizeof place);
     else
-        source_locate(sheet->labels && columns[column].is_target ? sheet->labels : sheet->source,
-                      row, place, sizeof place);
+        source_locate(sheet->source, row, place, sizeof place);
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(cause, sizeof cause, format, arguments);

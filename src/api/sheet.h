@@ -11,8 +11,12 @@ typedef struct {
     bool classes; /* the target column that the settings name */
     bool (*is_category)(void *user, const char *name, int position, int columns, bool named);
     void *user;
-    const char *text;      /* one more column, by name or number, or NULL */
-    bool keeps_empty_rows; /* as in SourceOptions */
+    const char *text; /* one more column, by name or number, or NULL */
+    /* The rest are as in SourceOptions. */
+    bool keeps_empty_rows;
+    const char **wanted;
+    int wanted_count;
+    const char *spill_folder;
 } Reading;
 
 /* Starts as {0}. */
@@ -28,7 +32,8 @@ typedef struct {
 
     const marq_data *data;
     Source *source, *labels;
-    bool *is_label; /* for each column of `labels` */
+    bool *is_label;    /* for each column of `labels` */
+    int64_t *partners; /* the row of `labels` for each row, where keys pair them; or NULL */
     int64_t block;
     double *cells, *label_cells, *row; /* a block of each file, and a row of both */
 } Sheet;

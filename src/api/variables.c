@@ -41,7 +41,7 @@ static void mark_default_targets(Choice *choice) {
     const Source *table = choice->table;
     bool marked = table->columns[table->column_count - 1].is_target;
     for (int c = table->column_count - 1; c >= 0; c--) {
-        if (choice->is_ignored[c] || c == choice->sheet->weight_column)
+        if (choice->is_ignored[c] || c == choice->sheet->weight_column || table->columns[c].unused)
             continue;
         choice->is_target[c] = !marked || table->columns[c].is_target;
         if (!marked)
@@ -52,10 +52,11 @@ static void mark_default_targets(Choice *choice) {
 static marq_status mark_columns(Choice *choice, const marq_settings *settings, Error *error) {
     const Source *table = choice->table;
     TRY(columns_choose(table, "ignore", settings->ignore, choice->is_ignored, error));
-    if (table->arrays && !settings->target && !table->columns[table->column_count - 1].is_target)
+    if (table->marks_targets && !settings->target &&
+        !table->columns[table->column_count - 1].is_target)
         return BAD_INPUT(error,
-                         "%s has no /targets; name another array with --targets-path, a column "
-                         "with --target, or a file with --labels",
+                         "%s has no targets; name a file of them with --labels, a column with "
+                         "--target, or in HDF5 an array other than /targets with --targets-path",
                          table->path);
     TRY(columns_choose(table, "group", settings->group, choice->is_ignored, error));
     if (settings->target && !choice->sheet->labels)
@@ -81,6 +82,8 @@ static const char *reason_to_leave_out(const Sheet *sheet, int place) {
         return "is among the file's targets, but not in --target";
     if (column->kind == COLUMN_IDENTIFIER)
         return "holds identifiers or dates";
+    if (column->unused)
+        return "is not marked as data in the header";
     return is_empty(column) ? "is empty" : NULL;
 }
 
@@ -295,6 +298,7 @@ static marq_status name_classes(Choice *choice, Variable *target) {
 static marq_status record_variables(Choice *choice, bool classify) {
     Model *model = choice->model;
     model->named = choice->table->named;
+    model->image = choice->table->image;
     model->file_columns = choice->table->column_count;
     model->target_count = classify ? 1 : choice->placement->target_count;
     model->inputs = TAKE(&model->arena, Variable, model->input_count);
@@ -330,8 +334,9 @@ marq_status variables_choose(marq_context *context, const marq_settings *setting
                              Model *model, Placement *placement) {
     Choice choice = {context, sheet, &sheet->table, model, .placement = placement};
     AGREE(context, choose_columns(&choice, settings, &context->error));
-    bool classify =
-        has_categories(&choice, target_column(&choice, 0)) || settings->task == MARQ_CLASSIFY;
+    const Column *target = target_column(&choice, 0);
+    bool classify = has_categories(&choice, target) || settings->task == MARQ_CLASSIFY ||
+                    (target->classes && settings->task == MARQ_AUTO);
     TRY(survey(&choice, classify));
     AGREE(context, record_variables(&choice, classify));
     advise_on_columns(context, settings, sheet, model, *placement);

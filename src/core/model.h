@@ -28,6 +28,7 @@ typedef struct Model {
     double *weights;
 
     bool named;       /* the training file named its columns */
+    bool image;       /* its inputs were the pixels of one image; only a new model knows */
     int file_columns; /* how many it had, unused ones included */
     int input_count, target_count;
     Variable *inputs, *targets; /* a classifier has one target, with categories */

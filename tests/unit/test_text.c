@@ -159,15 +159,7 @@ static void refuses_bad_files(void **state) {
 }
 
 static void refuses_other_formats(void **state) {
-    CHECK(CASE("2 2 1\n0 1 \n1 \n1 1 \n0 \n", "ERROR *FANN*"),
-          CASE("2 3 3\r\n0 1 0\r\n1 0 0\r\n1 1 0\r\n0 0 1", "ERROR *FANN*"),
-          CASE("2 3 3\n0 1 0\n1 0 0\n", "_,_,_/2,3,3/0,1,0/1,0,0"),
-          CASE("+1 1:0.5 2:1\n-1 1:0.25 2:3\n", "ERROR *LIBSVM*"),
-          CASE("# map\n% 1\n% 2\n% 9 1\n% Key x\n1 0.5\n", "ERROR *ESOM*"),
-          CASE("\x93NUMPY\x01", "ERROR *NumPy*"), CASE("PK\x03\x04", "ERROR *Excel*"),
-          CASE("{\"x\":1,\"y\":2}\n", "ERROR *JSON*"));
-    write_bytes("f", "\0\0\x08\x01\0\0\0\x01\x07", 9);
-    assert_true(reads_as("f", (SourceOptions){0}, "ERROR *IDX*"));
+    CHECK(CASE("PK\x03\x04", "ERROR *Excel*"), CASE("{\"x\":1,\"y\":2}\n", "ERROR *JSON*"));
 }
 
 static void converts_only_the_encoding_it_is_told(void **state) {

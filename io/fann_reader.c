@@ -1,0 +1,108 @@
+/* Reads FANN's training format: "rows inputs outputs", and then each row's inputs and outputs, as a
+ * rule on two lines. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "io/text_lines.h"
+
+enum { ROWS, INPUTS, OUTPUTS, SIZES };
+
+typedef struct {
+    Source *source;
+    const SourceOptions *options;
+    double sizes[SIZES];
+    bool paired; /* the first row's inputs and outputs each fill a line, so all must */
+    int filled;  /* cells of the row in hand */
+} Parser;
+
+static double count_words(Cursor *cursor, double lines) {
+    double count = 0;
+    Record record;
+    for (int64_t i = 0; (double)i < lines && next_words(cursor, &record); i++)
+        count += (double)count_cells(&record, BLANKS);
+    return count;
+}
+
+static bool read_header(Cursor *cursor, double sizes[SIZES]) {
+    Record record;
+    return next_words(cursor, &record) && read_sizes(&record, SIZES, sizes) && sizes[INPUTS] > 0 &&
+           sizes[OUTPUTS] > 0;
+}
+
+static bool is_paired(Cursor cursor, const double sizes[SIZES]) {
+    return count_words(&cursor, 1) == sizes[INPUTS] && count_words(&cursor, 1) == sizes[OUTPUTS];
+}
+
+/* A table of three columns can start the same way, and then only the count of numbers tells. */
+static bool is_fann(const Opening *opening) {
+    Cursor cursor = text_start(&opening->window);
+    double sizes[SIZES];
+    if (!read_header(&cursor, sizes))
+        return false;
+    Cursor first = cursor;
+    double width = sizes[INPUTS] + sizes[OUTPUTS], words = count_words(&first, 1);
+    bool fitting = is_paired(cursor, sizes) || words == width;
+    if (fitting && (words != 3 || count_words(&first, 1) != 3))
+        return true;
+    double found = count_words(&cursor, INFINITY), declared = sizes[ROWS] * width;
+    return opening->window.ended ? found == declared && found > 0 : fitting && found < declared;
+}
+
+static marq_status check_line(const Parser *parser, const Record *record, Error *error) {
+    const Source *source = parser->source;
+    int64_t count = count_cells(record, BLANKS), room = source->column_count - parser->filled;
+    if (!parser->filled && (double)source->rows == parser->sizes[ROWS])
+        return BAD_INPUT(error,
+                         "%s, line %" PRId64 ": more than the %.15g rows that its FANN "
+                         "header declares",
+                         source->path, record->line, parser->sizes[ROWS]);
+    room = parser->paired && !parser->filled ? (int64_t)parser->sizes[INPUTS] : room;
+    if (count > room || (parser->paired && count < room))
+        return BAD_INPUT(error,
+                         "%s, line %" PRId64 ": %" PRId64 " number%s where its FANN "
+                         "header calls for %" PRId64,
+                         source->path, record->line, count, count == 1 ? "" : "s", room);
+    return MARQ_OK;
+}
+
+static marq_status take_line(void *user, RecordKind kind, const Record *record, Error *error) {
+    Parser *parser = user;
+    Source *source = parser->source;
+    if (kind != RECORD_CELLS)
+        return MARQ_OK;
+    TRY(check_line(parser, record, error));
+    if (!parser->filled)
+        TRY(text_add_row(source, record->line, error));
+    Cells words = cells_of(record, BLANKS);
+    for (Cell word; next_cell(&words, &word); parser->filled++) {
+        double value = 0;
+        TRY(read_number(source, parser->options, word, record->line, &value, error));
+        TRY(stash_add(&source->reader->stashes[STASH_CELLS], &value, sizeof value, error));
+    }
+    parser->filled %= source->column_count;
+    return MARQ_OK;
+}
+
+static marq_status open_fann(Source *source, Opening *opening, Error *error) {
+    Parser parser = {source, .options = opening->options};
+    Cursor cursor = text_start(&opening->window);
+    (void)read_header(&cursor, parser.sizes);
+    parser.paired = is_paired(cursor, parser.sizes);
+    source->description = "FANN's training format";
+    source->marks_targets = true;
+    /* is_fann has seen at least one whole row, so these sizes are real. */
+    int inputs = (int)parser.sizes[INPUTS], outputs = (int)parser.sizes[OUTPUTS];
+    TRY(source_add_columns(source, inputs + outputs, error));
+    source_number_columns(source, 0, inputs, false);
+    source_number_columns(source, inputs, outputs, true);
+    TRY(text_walk(&opening->window, cursor, BLANKS, (Walker){take_line, .user = &parser}, error));
+    if (parser.filled || (double)source->rows < parser.sizes[ROWS])
+        return BAD_INPUT(error,
+                         "%s is truncated: its FANN header declares %.15g rows, and it "
+                         "holds %" PRId64,
+                         source->path, parser.sizes[ROWS], source->rows - (parser.filled > 0));
+    return MARQ_OK;
+}
+
+const Format FANN_FORMAT = {
+    .recognise = is_fann, .open = open_fann, .read = source_read_stored, .line = text_line};

@@ -1,0 +1,196 @@
+/* Reads LIBSVM's sparse format: on each line a label or none, and then index:value pairs. The pairs
+ * are kept as they are, and rows are spread out when they are read. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "io/number.h"
+#include "io/text_lines.h"
+
+#define FEATURE "feature_"
+
+enum { TRIAL_LINES = 20, LABEL = -1 };
+
+typedef struct {
+    int64_t index; /* or LABEL */
+    double value;
+} Pair;
+
+typedef struct {
+    Source *source;
+    const SourceOptions *options;
+    int64_t least, most; /* of the indices */
+    bool labelled;
+    int64_t *seen; /* for each index: the last row that had it, from 1 */
+    Pair *pairs;   /* room for a row */
+} Sparse;
+
+static bool is_query(Cell word) {
+    return word.length > 4 && strncmp(word.text, "qid:", 4) == 0;
+}
+
+/* How many digits the index has; 0 if the word is no pair. */
+static size_t index_length(Cell word) {
+    size_t length = strspn(word.text, "0123456789");
+    return length + 1 < word.length && word.text[length] == ':' ? length : 0;
+}
+
+static Cell value_of(Cell pair) {
+    size_t skipped = index_length(pair) + 1;
+    return (Cell){.text = pair.text + skipped, .length = pair.length - skipped};
+}
+
+static bool is_padded(const char *number) {
+    return number[0] == '0' && is_digit(number[1]);
+}
+
+/* Unlike a time of day, such as 09:30, 12:05 or 12:30:00. */
+static bool is_pair(Cell word) {
+    Cell value = value_of(word);
+    return index_length(word) && !is_padded(word.text) && !is_padded(value.text) &&
+           !memchr(value.text, ':', value.length) && !memchr(value.text, ';', value.length);
+}
+
+static bool next_word(Cells *words, Cell *word) {
+    return next_cell(words, word) && *word->text != '#';
+}
+
+/* A column of times has the same number of words on each line, and so may features: those also have
+ * an index below 2 somewhere, or a fraction, or several pairs. */
+static bool is_libsvm(const Opening *opening) {
+    Cursor cursor = text_start(&opening->window);
+    Record record;
+    Cell word;
+    bool certain = false;
+    for (int line = 0; line < TRIAL_LINES && next_words(&cursor, &record); line++) {
+        Cells words = cells_of(&record, BLANKS);
+        for (int place = 0; next_word(&words, &word); place++) {
+            if (place > 0 && !is_pair(word) && !is_query(word))
+                return certain && line > 1;
+            certain |= place > 0 && (place > 1 || value_of(word).length != 2);
+        }
+    }
+    return certain;
+}
+
+static marq_status refuse_word(const Sparse *sparse, Cell word, int64_t line, const char *cause,
+                               Error *error) {
+    char shown[SHOWN_SIZE];
+    (void)cell_copy(word, shown, sizeof shown);
+    return BAD_INPUT(error, "%s, line %" PRId64 ": '%s' %s (read in LIBSVM's format)",
+                     sparse->source->path, line, shown, cause);
+}
+
+static void widen(Sparse *sparse, int64_t index) {
+    sparse->least = index < sparse->least ? index : sparse->least;
+    sparse->most = index > sparse->most ? index : sparse->most;
+}
+
+static marq_status read_pair(Sparse *sparse, Cell word, int64_t line, Pair *pair, Error *error) {
+    double index = 0;
+    if (!index_length(word) || !number_parse(word.text, index_length(word), '.', &index))
+        return refuse_word(sparse, word, line, "is not index:value", error);
+    if (index >= MAX_COLUMNS)
+        return BAD_INPUT(error,
+                         "%s, line %" PRId64 ": the index %.15g is beyond the limit of %d "
+                         "columns",
+                         sparse->source->path, line, index, MAX_COLUMNS);
+    pair->index = (int64_t)index;
+    if (sparse->seen[pair->index] == sparse->source->rows)
+        return refuse_word(sparse, word, line, "repeats an index", error);
+    sparse->seen[pair->index] = sparse->source->rows;
+    widen(sparse, pair->index);
+    return read_number(sparse->source, sparse->options, value_of(word), line, &pair->value, error);
+}
+
+static marq_status read_label(Sparse *sparse, Cell word, int64_t line, Pair *pair, Error *error) {
+    pair->index = LABEL;
+    if (memchr(word.text, ',', word.length))
+        return refuse_word(sparse, word, line, "is several labels, where marq takes one", error);
+    return read_number(sparse->source, sparse->options, word, line, &pair->value, error);
+}
+
+static marq_status store_row(Sparse *sparse, int64_t count, int64_t line, Error *error) {
+    Stash *stashes = sparse->source->reader->stashes;
+    bool labelled = count > 0 && sparse->pairs->index == LABEL;
+    if (sparse->source->rows > 1 && labelled != sparse->labelled)
+        return BAD_INPUT(error, "%s, line %" PRId64 ": this row has %s label, unlike the first",
+                         sparse->source->path, line, labelled ? "a" : "no");
+    sparse->labelled = labelled;
+    TRY(stash_add(&stashes[STASH_CELLS], sparse->pairs, count * (int64_t)sizeof(Pair), error));
+    return stash_add(&stashes[STASH_ENDS], &stashes[STASH_CELLS].size, sizeof(int64_t), error);
+}
+
+static marq_status take_line(void *user, RecordKind kind, const Record *record, Error *error) {
+    Sparse *sparse = user;
+    Cells words = cells_of(record, BLANKS);
+    Cell word;
+    if (kind != RECORD_CELLS || !next_word(&words, &word))
+        return MARQ_OK;
+    TRY(text_add_row(sparse->source, record->line, error));
+    Pair *pair = sparse->pairs;
+    if (!is_query(word))
+        TRY((index_length(word) ? read_pair : read_label)(sparse, word, record->line, pair++,
+                                                          error));
+    while (next_word(&words, &word))
+        if (!is_query(word))
+            TRY(read_pair(sparse, word, record->line, pair++, error));
+    return store_row(sparse, pair - sparse->pairs, record->line, error);
+}
+
+/* A feature that is 0 in every row is in no line, but a model may still ask for it. */
+static void add_wanted(Sparse *sparse) {
+    for (int i = 0; i < sparse->options->wanted_count; i++) {
+        const char *name = sparse->options->wanted[i], *digits = name + strlen(FEATURE);
+        double index = 0;
+        if (strncmp(name, FEATURE, strlen(FEATURE)) == 0 &&
+            number_parse(digits, strlen(digits), '.', &index) && index >= 0 && index < MAX_COLUMNS)
+            widen(sparse, (int64_t)index);
+    }
+}
+
+static marq_status make_columns(Sparse *sparse, Error *error) {
+    Source *source = sparse->source;
+    int features = (int)(sparse->most - sparse->least + 1);
+    TRY(source_add_columns(source, features + sparse->labelled, error));
+    for (int j = 0; j < features; j++)
+        source->columns[j].name = source_text(source, FEATURE "%" PRId64, sparse->least + j);
+    if (sparse->labelled)
+        source->columns[features] = (Column){"label", .is_target = true};
+    return MARQ_OK;
+}
+
+static marq_status open_libsvm(Source *source, Opening *opening, Error *error) {
+    Arena *arena = &source->reader->arena;
+    Sparse *sparse = source->reader->state = TAKE(arena, Sparse, 1);
+    int64_t *seen = TAKE(arena, int64_t, MAX_COLUMNS);
+    Pair *pairs = TAKE(arena, Pair, MAX_COLUMNS + 2);
+    TRY(arena_check(arena, error));
+    *sparse = (Sparse){source, opening->options, .least = 1, .seen = seen, .pairs = pairs};
+    source->description = "LIBSVM's format";
+    source->marks_targets = source->sparse = true;
+    TRY(text_walk(&opening->window, text_start(&opening->window), BLANKS,
+                  (Walker){take_line, .user = sparse}, error));
+    add_wanted(sparse);
+    if (sparse->most < sparse->least)
+        return BAD_INPUT(error, "%s has no features (read in LIBSVM's format)", source->path);
+    return make_columns(sparse, error);
+}
+
+static marq_status read_libsvm(Source *source, int64_t first, int64_t count, double *cells,
+                               Error *error) {
+    const Sparse *sparse = source->reader->state;
+    memset(cells, 0, (size_t)(count * source->column_count) * sizeof *cells);
+    for (int64_t row = first; row < first + count; row++, cells += source->column_count) {
+        int64_t start = 0, size = 0;
+        TRY(source_find_piece(source, row, &start, &size, error));
+        TRY(stash_read(&source->reader->stashes[STASH_CELLS], start, size, sparse->pairs, error));
+        for (const Pair *pair = sparse->pairs; size > 0; pair++, size -= sizeof *pair)
+            cells[pair->index == LABEL ? source->column_count - 1 : pair->index - sparse->least] =
+                pair->value;
+    }
+    return MARQ_OK;
+}
+
+const Format LIBSVM_FORMAT = {
+    .recognise = is_libsvm, .open = open_libsvm, .read = read_libsvm, .line = text_line};

@@ -1,0 +1,121 @@
+#include "io/text_lines.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "io/number.h"
+#include "io/text_guess.h"
+
+enum { MAX_LINE = 64 << 20 };
+
+static bool has_enough_lines(const TextWindow *window) {
+    const char *at = window->text, *end = at + window->size;
+    for (int i = 0; i < SAMPLE_FEWEST; i++, at++)
+        if (!(at = memchr(at, '\n', (size_t)(end - at))))
+            return false;
+    return true;
+}
+
+marq_status text_load_start(TextWindow *window, Error *error) {
+    do
+        TRY(window_advance(window, 0, 1, error));
+    while (!window->ended && window->size <= MAX_LINE && !has_enough_lines(window));
+    return MARQ_OK;
+}
+
+Cursor text_start(const TextWindow *window) {
+    return (Cursor){.at = window->text, .end = window->text + window->size, .line = 1};
+}
+
+/* Whether more text could complete the record at the cursor. */
+static marq_status check_rest(const TextWindow *window, RecordKind kind, Cursor cursor,
+                              Error *error) {
+    bool too_long = cursor.end - cursor.at > MAX_LINE;
+    if (kind == RECORD_STRAY_QUOTE || (kind == RECORD_OPEN_QUOTE && (window->ended || too_long)))
+        return BAD_INPUT(error, "%s, line %" PRId64 ": a quote is opened and not closed",
+                         window->input->name, cursor.line);
+    if (too_long)
+        return BAD_INPUT(error, "%s, line %" PRId64 ": the line is longer than the limit of %d MiB",
+                         window->input->name, cursor.line, MAX_LINE >> 20);
+    return MARQ_OK;
+}
+
+marq_status text_walk(TextWindow *window, Cursor cursor, char delimiter, Walker walker,
+                      Error *error) {
+    for (;;) {
+        Record record;
+        RecordKind kind = RECORD_NONE;
+        while ((kind = next_record(&cursor, delimiter, &record)) < RECORD_NONE)
+            TRY(walker.take(walker.user, kind, &record, error));
+        if (walker.pause)
+            TRY(walker.pause(walker.user, error));
+        TRY(check_rest(window, kind, cursor, error));
+        if (window->ended)
+            return MARQ_OK;
+        TRY(window_advance(window, (size_t)(cursor.at - window->text), cursor.line, error));
+        cursor = (Cursor){window->text, window->text + window->size, cursor.line};
+    }
+}
+
+marq_status text_add_row(Source *source, int64_t line, Error *error) {
+    Anchor *last = &source->reader->last_anchor;
+    int64_t row = source->rows++;
+    if (row > 0 && last->line + row - last->row == line)
+        return MARQ_OK;
+    *last = (Anchor){.row = row, .line = line};
+    return stash_add(&source->reader->stashes[STASH_LINES], last, sizeof *last, error);
+}
+
+int64_t text_line(const Source *source, int64_t row) {
+    const Stash *anchors = &source->reader->stashes[STASH_LINES];
+    Anchor found = {0}, middle = {0};
+    Error ignored; /* the line is only for a message */
+    for (int64_t low = 0, high = anchors->size / (int64_t)sizeof middle; low < high;) {
+        int64_t place = (low + high) / 2;
+        (void)stash_read(anchors, place * (int64_t)sizeof middle, sizeof middle, &middle, &ignored);
+        if (middle.row <= row)
+            found = middle, low = place + 1;
+        else
+            high = place;
+    }
+    return found.line + row - found.row;
+}
+
+bool next_words(Cursor *cursor, Record *record) {
+    RecordKind kind = RECORD_EMPTY;
+    while (kind == RECORD_EMPTY || (kind < RECORD_NONE && *record->start == '#'))
+        kind = next_record(cursor, BLANKS, record);
+    return kind < RECORD_NONE;
+}
+
+bool read_sizes(const Record *record, int count, double *sizes) {
+    Cells words = cells_of(record, BLANKS);
+    Cell word;
+    for (int i = 0; i < count; i++)
+        if (!next_cell(&words, &word) || strspn(word.text, "0123456789") != word.length ||
+            !number_parse(word.text, word.length, '.', &sizes[i]))
+            return false;
+    return !next_cell(&words, &word);
+}
+
+Dialect text_dialect(const Source *source, const SourceOptions *options) {
+    return (Dialect){.codes = options->missing,
+                     .code_count = options->missing_count,
+                     .number_codes = source->reader->missing,
+                     .number_code_count = source->reader->missing_count};
+}
+
+marq_status read_number(const Source *source, const SourceOptions *options, Cell cell, int64_t line,
+                        double *value, Error *error) {
+    Dialect dialect = text_dialect(source, options);
+    dialect.decimal = memchr(cell.text, ',', cell.length) ? ',' : '.';
+    CellKind kind = cell_value(cell, &dialect, value);
+    *value = kind == CELL_MISSING ? NAN : *value;
+    if (!isinf(*value))
+        return MARQ_OK;
+    char shown[SHOWN_SIZE];
+    (void)cell_copy(cell, shown, sizeof shown);
+    return BAD_INPUT(error, "%s, line %" PRId64 ": '%s' is %s (read in %s)", source->path, line,
+                     shown, kind == CELL_WORD ? "not a number" : "infinite", source->description);
+}

@@ -1,0 +1,40 @@
+/* What the readers of text share: the walk through its records, and the line of each row. */
+#ifndef MARQ_IO_TEXT_LINES_H
+#define MARQ_IO_TEXT_LINES_H
+
+#include "io/reader.h"
+#include "io/text_scan.h"
+
+typedef struct {
+    marq_status (*take)(void *user, RecordKind kind, const Record *record, Error *error);
+    /* Called before the records so far leave the window. May be NULL. */
+    marq_status (*pause)(void *user, Error *error);
+    void *user;
+} Walker;
+
+/* Loads enough of the text to tell how it is written. */
+marq_status text_load_start(TextWindow *window, Error *error);
+Cursor text_start(const TextWindow *window);
+
+/* Gives the walker every record from the cursor to the end of the file. */
+marq_status text_walk(TextWindow *window, Cursor cursor, char delimiter, Walker walker,
+                      Error *error);
+
+/* Counts one more row of the source, which starts on this line. */
+marq_status text_add_row(Source *source, int64_t line, Error *error);
+/* A Format's line. */
+int64_t text_line(const Source *source, int64_t row);
+
+/* The words of the next line that has any and does not start with #. */
+bool next_words(Cursor *cursor, Record *record);
+/* Whether the record holds nothing but `count` whole numbers, which may be huge. */
+bool read_sizes(const Record *record, int count, double *sizes);
+
+/* With the codes for a missing cell, and no marks yet. */
+Dialect text_dialect(const Source *source, const SourceOptions *options);
+/* For formats that hold only numbers, and so have no thousands separators: a number with either
+ * decimal mark, or NaN for a missing cell. */
+marq_status read_number(const Source *source, const SourceOptions *options, Cell cell, int64_t line,
+                        double *value, Error *error);
+
+#endif
