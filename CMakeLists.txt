@@ -4,6 +4,7 @@ project(marq VERSION 0.1.0 LANGUAGES C)
 set(MARQ_CUDA AUTO CACHE STRING "Build the GPU back end: ON, OFF, or AUTO (if nvcc is found)")
 option(MARQ_WERROR "Treat warnings in the source as errors" OFF)
 option(MARQ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(MARQ_FUZZ "Build tests/fuzz for libFuzzer, which needs clang" OFF)
 option(MARQ_TESTS "Build the tests, if cmocka is found" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,6 +18,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(MARQ_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(MARQ_FUZZ)
+  # Small inputs then span several of the readers' blocks.
+  add_compile_options(-fsanitize=fuzzer-no-link -DINPUT_BLOCK=256)
 endif()
 
 find_package(MPI 3 REQUIRED COMPONENTS C)

@@ -8,7 +8,9 @@
 
 #include "core/status.h"
 
-enum { INPUT_BLOCK = 1 << 22 };
+#ifndef INPUT_BLOCK
+#define INPUT_BLOCK (1 << 22)
+#endif
 
 typedef struct {
     const char *name; /* for messages */

@@ -12,6 +12,6 @@ function(marq_test_program name library)
   target_link_libraries(${name} PRIVATE ${library} marq_settings ${cmocka_LIBRARY})
 endfunction()
 
-foreach(folder unit backend ranks e2e bench)
+foreach(folder unit backend ranks e2e fuzz bench)
   add_subdirectory(${folder})
 endforeach()
