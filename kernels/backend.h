@@ -17,10 +17,19 @@ typedef enum {
     OP_NORMAL_MATRIX, /* matrix = J'J: of `train`, with J'r, or of the sample */
     OP_DUAL_MATRIX,   /* matrix = JJ', with J'r, residual and weights_tangent, of `gathered` */
 
+    /* These apply to the fits that are weighing. */
+    OP_FACTOR_UNDAMPED, /* factors matrix + decay I, and sets `unsolved`; may spoil the step */
+    OP_TRACE,           /* traces, from that factor */
+    OP_PROBE,           /* probe */
+    OP_PROBE_BEGIN,     /* OP_INNER_BEGIN, for the probe */
+    OP_REESTIMATE,      /* the rule of evidence.h */
+
     /* These apply to every running fit. */
     OP_FACTOR_SOLVE, /* factors matrix + mu I, sets `unsolved`, and does OP_SOLVE */
     OP_DUAL_STEP,    /* step = J' multipliers - c w over `gathered`, and trial */
     OP_SCORE,        /* scores, of `trial` */
+    OP_EVALUATE,     /* scores and gradient = J'r, both of `trial`, in one pass */
+    OP_UPDATE,       /* the rule of update.h */
     OP_BEGIN,        /* this and the next four are the rules of rules.h */
     OP_JUDGE,
     OP_INNER_BEGIN,
@@ -41,9 +50,15 @@ PORTABLE bool operation_applies(Operation operation, const FitState *state) {
         return false;
     if (operation == OP_SURVEY || operation == OP_REVIEW_SURVEY)
         return state->moved && state->surveys < SURVEYED;
-    if (operation < OP_FACTOR_SOLVE)
+    if (operation < OP_FACTOR_UNDAMPED)
         return state->moved;
+    if (operation < OP_FACTOR_SOLVE)
+        return state->weighing;
     return operation < OP_PRODUCT || state->refining;
+}
+
+PORTABLE bool operation_factors(Operation operation) {
+    return operation == OP_FACTOR_SOLVE || operation == OP_FACTOR_UNDAMPED;
 }
 
 /* Nominal rates for the cost model: constants of the hardware, never timings. */

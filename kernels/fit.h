@@ -14,13 +14,14 @@
 
 /* What `Fit.matrix` holds, and so which linear system a step solves. */
 typedef enum {
-    SYSTEM_NORMAL,  /* J'J, packed as in pairs.h, then J'r */
-    SYSTEM_DUAL,    /* JJ', column-major, its lower triangle; row n's output k is entry n K + k */
-    SYSTEM_SAMPLED, /* J'J of a sample, packed, to precondition conjugate gradients */
-    SYSTEM_DIAGONAL /* the diagonal of J'J, likewise */
+    SYSTEM_NORMAL,   /* J'J, packed as in pairs.h, then J'r */
+    SYSTEM_DUAL,     /* JJ', column-major, its lower triangle; row n's output k is entry n K + k */
+    SYSTEM_SAMPLED,  /* J'J of a sample, packed, to precondition conjugate gradients */
+    SYSTEM_DIAGONAL, /* the diagonal of J'J, likewise */
+    SYSTEM_NONE      /* nothing: the method uses only gradients */
 } System;
 
-enum { SYSTEMS = SYSTEM_DIAGONAL + 1 };
+enum { SYSTEMS = SYSTEM_NONE }; /* that there are to solve */
 
 /* Sums over rows, weighted. */
 typedef struct {
@@ -31,6 +32,8 @@ typedef struct {
     Score train, validation;
 } Scores;
 
+enum { SCORE_ENTRIES = sizeof(Scores) / sizeof(double) };
+
 enum { METHODS = MARQ_ADAM + 1 };
 enum { MOST_PRODUCTS = 500 }; /* that conjugate gradients make for a step, by default */
 
@@ -40,7 +43,7 @@ typedef struct {
     marq_conjugacy conjugacy;
     marq_damping_rule damping_rule;
     double first_damping, max_damping;
-    double prior; /* the strength of the decay; see decay_for in rules.h */
+    double prior; /* the strength of the decay; see decay_for in progress.h */
     int64_t iterations;
     int64_t patience;   /* iterations without a better validation loss */
     bool trained_start; /* only then may the start be kept: a random one wins only by luck */
@@ -59,6 +62,32 @@ enum { SURVEYED = 2 };
 /* The share of the plain step over which a second derivative is differenced. */
 #define BEND_PROBE 0.1
 
+/* A point w + at p of a line: how far the mean objective is above that at w, and its derivative. */
+typedef struct {
+    double at, rise, slope;
+} LinePoint;
+
+/* The line search of cg.h. */
+typedef struct {
+    LinePoint best, other; /* the lowest point, and the latest beside it */
+    double end;            /* a minimum lies between `best` and here; infinite at first */
+    double moves[2];       /* the lengths of the last two */
+    int trials;
+} LineSearch;
+
+/* The line of line.h. */
+typedef struct {
+    double square, overlap; /* p.p and p.w */
+    double slope;           /* at w */
+    double steepness;       /* the square of the whole gradient at w; 0 at first */
+    double at;              /* of the trial */
+    double curvature;       /* for a unit of length */
+    int turns;              /* since the last line of steepest descent */
+    int probing;            /* scg: the trial only measures the curvature */
+    double damping;         /* scg */
+    LineSearch search;
+} LineState;
+
 typedef struct {
     marq_stop stop;
     int begun;    /* iteration 0 is recorded */
@@ -66,12 +95,17 @@ typedef struct {
     int unsolved; /* the last factorisation failed, so there is no step */
     int refining; /* conjugate gradients want another product, or a bend wants solving */
     int bending;  /* the system being solved is that of `bend`, and not of the step */
+    int weighing; /* br has yet to find gamma at these weights, for which it leaves out the damping
+                   */
+    int lapses;   /* iterations in a row whose loss was well above the start's */
     int64_t iterations, trials, inner_iterations;
     double damping; /* lambda */
     double growth;  /* nu: what the next rejection multiplies the damping by */
     double decay;   /* delta */
     double loss;    /* at `weights` */
-    double best_loss;
+    double first_loss;
+    double gamma;
+    double best_loss; /* on the validation rows, or else in training */
     int64_t best_iteration;
 
     double assumed_norms; /* what the last survey took the sum of |row of J|^2 to be; 0 at first */
@@ -82,6 +116,8 @@ typedef struct {
     double inner_dot;  /* remainder . preconditioned */
     double inner_gain; /* of the quadratic model */
     double inner_last_gain;
+
+    LineState line;
 
     marq_iteration recent[RECENT_ITERATIONS]; /* iteration i is at i % RECENT_ITERATIONS */
 } FitState;
@@ -132,8 +168,27 @@ typedef struct {
     double *plain_step;
     double *bend; /* J'b, or for SYSTEM_DUAL b itself */
 
+    /* Bayesian regularisation, or NULL. */
+    double *traces; /* trace_parts numbers, which add up to the trace of the factored matrix's
+                       inverse */
+    double *probe;  /* SYSTEM_DIAGONAL: J'(random signs) */
+
+    /* SYSTEM_NONE uses `weights` and `direction` for a line, or else `step`. Its `gradient` is at
+     * `trial`, and `scores` follow that directly. All else that changes is one block of memory,
+     * which starts with `state` and `trial`. */
+    double *slope;  /* the mean objective's gradient at the last iteration */
+    double *lowest; /* cg: `gradient` and `scores` at the line's lowest point */
+
     Network network;
 } Fit;
+
+PORTABLE bool validates(const Fit *fit) {
+    return fit->mass.validation.loss > 0;
+}
+
+PORTABLE bool is_factored(const Fit *fit) {
+    return fit->system < SYSTEM_DIAGONAL;
+}
 
 /* The order of the matrix that is factored. */
 PORTABLE int64_t system_order(const Fit *fit) {
@@ -141,9 +196,15 @@ PORTABLE int64_t system_order(const Fit *fit) {
                                       : fit->network.weights;
 }
 
+enum { TRACE_ROWS = 32 };
+
+PORTABLE int64_t trace_parts(const Fit *fit) {
+    return pieces(system_order(fit), TRACE_ROWS);
+}
+
 /* mu: what is added to that matrix's diagonal. */
 PORTABLE double system_shift(const FitState *state) {
-    return state->damping + state->decay;
+    return (state->weighing ? 0 : state->damping) + state->decay;
 }
 
 /* c, in the dual step J' (JJ' + mu I)^-1 (r + c J w) - c w. */
@@ -163,6 +224,8 @@ PORTABLE void set_step(const Fit *fit, int64_t p, double step) {
 
 /* Entry p of the right-hand side in the space of the weights. */
 PORTABLE double weights_right_side(const Fit *fit, int64_t p) {
+    if (fit->probe && fit->state->weighing)
+        return fit->probe[p];
     return fit->state->bending ? fit->bend[p] : descent(fit, p);
 }
 

@@ -49,17 +49,20 @@ PORTABLE void output_activate(OutputStage stage, double *z) {
         z[k] *= reciprocal(sum);
 }
 
+PORTABLE double logistic_entropy(double logit, double target) {
+    if (isnan(target))
+        return 0;
+    return ((logit > 0) - target) * logit + log1p(exp_of_negative(-fabs(logit)));
+}
+
 /* Twice the cross-entropy. It comes from z, where it stays exact after a probability has rounded
  * to 0 or 1. */
 PORTABLE double output_deviance(OutputStage stage, const double *z, const double *targets) {
     int end = stage.count * stage.stride;
     double sum = 0;
     if (stage.activation.kind == MARQ_LOGISTIC) {
-        for (int k = 0; k < end; k += stage.stride) {
-            double logit = stage.activation.slope * z[k];
-            if (!isnan(targets[k]))
-                sum += ((logit > 0) - targets[k]) * logit + log1p(exp_of_negative(-fabs(logit)));
-        }
+        for (int k = 0; k < end; k += stage.stride)
+            sum += logistic_entropy(stage.activation.slope * z[k], targets[k]);
         return 2 * sum;
     }
     int top = greatest_at(stage, z);
@@ -87,24 +90,29 @@ PORTABLE bool is_misclassified(const Fit *fit, OutputStage stage, const double *
     return (outputs[0] > half) != (targets[0] > half);
 }
 
+/* Adds what needs only output k: all but the cross-entropy and a wrong class. */
+PORTABLE void score_output(const Fit *fit, OutputStage stage, int k, double output, double target,
+                           Score *score) {
+    double miss = isnan(target) ? 0 : target - output;
+    if (stage.loss == MARQ_SQUARED_ERROR)
+        score->loss += miss * miss;
+    miss *= fit->spread[k];
+    if (fit->rules.measure == MARQ_MEAN_SQUARED) {
+        score->error += miss * miss;
+    } else if (fit->rules.measure == MARQ_MEAN_RELATIVE) {
+        double size = target_size(target, fit->centre[k], fit->spread[k]);
+        score->error += size > 0 ? fabs(miss) / size : 0;
+    }
+}
+
 /* The row's score before its weight. Turns z into the outputs. */
 PORTABLE Score output_score(const Fit *fit, OutputStage stage, double *z, const double *targets) {
     Score score = {0, 0};
     if (stage.loss == MARQ_CROSS_ENTROPY)
         score.loss = output_deviance(stage, z, targets);
     output_activate(stage, z);
-    for (int k = 0, at = 0; k < stage.count; k++, at += stage.stride) {
-        double miss = isnan(targets[at]) ? 0 : targets[at] - z[at];
-        if (stage.loss == MARQ_SQUARED_ERROR)
-            score.loss += miss * miss;
-        miss *= fit->spread[k];
-        if (fit->rules.measure == MARQ_MEAN_SQUARED) {
-            score.error += miss * miss;
-        } else if (fit->rules.measure == MARQ_MEAN_RELATIVE) {
-            double size = target_size(targets[at], fit->centre[k], fit->spread[k]);
-            score.error += size > 0 ? fabs(miss) / size : 0;
-        }
-    }
+    for (int k = 0, at = 0; k < stage.count; k++, at += stage.stride)
+        score_output(fit, stage, k, z[at], targets[at], &score);
     if (fit->rules.measure == MARQ_MISCLASSIFIED)
         score.error = is_misclassified(fit, stage, z, targets);
     return score;
@@ -148,6 +156,15 @@ PORTABLE void output_linearise(OutputStage stage, double root_weight, const doub
             targets[k] = miss * reciprocal(deviation);
         }
     }
+}
+
+/* An entry of L r, without the roots in either: minus half the weighted loss's derivative by z. */
+PORTABLE double output_descent(OutputStage stage, Derivative derivative, double weight,
+                               double output, double target) {
+    double slope = stage.loss == MARQ_SQUARED_ERROR        ? derivative_at(derivative, output)
+                   : stage.activation.kind == MARQ_SOFTMAX ? 1
+                                                           : stage.activation.slope;
+    return weight > 0 && !isnan(target) ? weight * slope * (target - output) : 0;
 }
 
 /* v = L' v: from a change of z to a change of the linearised outputs. */

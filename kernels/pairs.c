@@ -57,6 +57,8 @@ int64_t pair_entries(const Network *network) {
 int64_t matrix_entries(const Fit *fit) {
     if (fit->system == SYSTEM_DUAL)
         return system_order(fit) * system_order(fit);
+    if (fit->system == SYSTEM_NONE)
+        return 0;
     if (fit->system == SYSTEM_DIAGONAL)
         return fit->network.weights;
     return pair_entries(&fit->network) + (fit->system == SYSTEM_NORMAL ? fit->network.weights : 0);

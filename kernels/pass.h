@@ -67,6 +67,22 @@ TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
     *sum = total;
 }
 
+/* After pass_score at `trial`: sum += J'r there. */
+TEAM void pass_descend(const Tile *tile, const Fit *fit, double *sum) {
+    OutputStage stage = output_stage(&fit->network, tile->stride);
+    Derivative derivative = derivative_of(stage.activation);
+    double *vector = output_deltas(tile, &fit->network);
+    for (int k = 0; k < stage.count * stage.stride; k += stage.stride) {
+        FOR_ROWS (r, tile) {
+            vector[k + r] = output_descent(stage, derivative, tile->weight[r], tile->outputs[k + r],
+                                           tile->residual[k + r]);
+        }
+    }
+    team_sync();
+    sweep_backward(tile, &fit->network, fit->trial);
+    sweep_outer(tile, &fit->network, tile->deltas, sum);
+}
+
 /* r and L, once the last layer's sums have become the outputs, as they have after pass_score. */
 TEAM void pass_residuals(const Tile *tile, const Fit *fit, const Rows *rows) {
     OutputStage stage = output_stage(&fit->network, tile->stride);
@@ -112,15 +128,46 @@ TEAM void push_forward(const Tile *tile, const Fit *fit, const double *direction
     }
 }
 
-/* Makes the deltas those of output `which`. */
-TEAM void pull_output(const Tile *tile, const Fit *fit, int which) {
+/* Makes the vector for pull_back pick output `which`. */
+TEAM void pick_output(const Tile *tile, const Fit *fit, int which) {
     double *vector = output_deltas(tile, &fit->network);
     for (int k = 0; k < fit->network.outputs; k++) {
         FOR_ROWS (r, tile) {
             vector[k * tile->stride + r] = k == which;
         }
     }
+}
+
+/* Likewise for every `apart`th output from `first`, each with a random sign. */
+TEAM void pick_signs(const Tile *tile, const Fit *fit, Batch batch, int first, int apart) {
+    double *vector = output_deltas(tile, &fit->network);
+    FOR_ROWS (r, tile) {
+        uint64_t signs = 0;
+        for (int k = 0; k < fit->network.outputs; k++)
+            vector[k * tile->stride + r] = 0;
+        for (int k = first, n = 0; k < fit->network.outputs; k += apart, n++, signs >>= 1) {
+            Random stream = {fit->rules.seed, RANDOM_PROBE, (uint32_t)k};
+            if (n % 64 == 0)
+                signs = random_bits(stream, (uint64_t)(fit->train.first + batch.first + r));
+            vector[k * tile->stride + r] = signs & 1 ? 1 : -1;
+        }
+    }
+}
+
+/* The squares of the deltas of sweep_count sweeps add up to those of all outputs. */
+TEAM void pull_sweep(const Tile *tile, const Fit *fit, Batch batch, int sweep) {
+    if (fit->network.outputs > MOST_SWEEPS)
+        pick_signs(tile, fit, batch, sweep, MOST_SWEEPS);
+    else
+        pick_output(tile, fit, sweep);
     pull_back(tile, fit);
+}
+
+/* sum += J'(random signs). They are the same at every iteration, so that br can settle. */
+TEAM void pass_probe(const Tile *tile, const Fit *fit, Batch batch, double *sum) {
+    pick_signs(tile, fit, batch, 0, 1);
+    pull_back(tile, fit);
+    sweep_outer(tile, &fit->network, tile->deltas, sum);
 }
 
 /* sum += J'r */
@@ -211,7 +258,8 @@ TEAM void pass_factors(const Tile *tile, const Fit *fit, const Factors *factors)
     team_emit(tile, factors, 0, tile->inputs, network->all_inputs);
     for (int k = 0; k < network->outputs; k++) {
         int first = network->all_inputs + k * factor_stride(network);
-        pull_output(tile, fit, k);
+        pick_output(tile, fit, k);
+        pull_back(tile, fit);
         team_emit(tile, factors, first, tile->deltas, network->all_outputs);
         team_emit(tile, factors, first + network->all_outputs, tile->residual + k * tile->stride,
                   1);
@@ -220,10 +268,10 @@ TEAM void pass_factors(const Tile *tile, const Fit *fit, const Factors *factors)
 }
 
 /* sum += the diagonal of J'J. Spoils the tile's inputs. */
-TEAM void pass_diagonal(const Tile *tile, const Fit *fit, double *sum) {
+TEAM void pass_diagonal(const Tile *tile, const Fit *fit, Batch batch, double *sum) {
     const Network *network = &fit->network;
-    for (int k = 0; k < network->outputs; k++) {
-        pull_output(tile, fit, k);
+    for (int k = 0; k < sweep_count(network); k++) {
+        pull_sweep(tile, fit, batch, k);
         FOR_CELLS (at, tile, network->all_outputs) {
             tile->squares[at] = (k ? tile->squares[at] : 0) + tile->deltas[at] * tile->deltas[at];
         }
@@ -237,13 +285,13 @@ TEAM void pass_diagonal(const Tile *tile, const Fit *fit, double *sum) {
 }
 
 /* Leaves each row's squared norm in J in `norms`. */
-TEAM void measure_rows(const Tile *tile, const Fit *fit) {
+TEAM void measure_rows(const Tile *tile, const Fit *fit, Batch batch) {
     const Network *network = &fit->network;
     FOR_ROWS (r, tile) {
         tile->norms[r] = 0;
     }
-    for (int k = 0; k < network->outputs; k++) {
-        pull_output(tile, fit, k);
+    for (int k = 0; k < sweep_count(network); k++) {
+        pull_sweep(tile, fit, batch, k);
         for (int l = 0; l < network->depth; l++) {
             const Layer *layer = &network->layer[l];
             team_norms(tile, tile->norms, layer_deltas(tile, layer), layer->outputs,
@@ -270,7 +318,7 @@ TEAM double sample_weight(const Fit *fit, int64_t row, double norm, double weigh
 /* sum += J'r, and this member's rows' norms are added to its own `norms`. Leaves each row's
  * sample_weight in the tile's `norms`, written by that row's member. */
 TEAM void pass_survey(const Tile *tile, const Fit *fit, Batch batch, double *sum, double *norms) {
-    measure_rows(tile, fit);
+    measure_rows(tile, fit, batch);
     double total = *norms;
     FOR_ROWS (r, tile) {
         total += tile->norms[r];

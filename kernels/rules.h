@@ -3,27 +3,14 @@
 #ifndef MARQ_KERNELS_RULES_H
 #define MARQ_KERNELS_RULES_H
 
-#include "kernels/backend.h"
+#include "kernels/evidence.h"
 
 /* The verdict on a trial, which every member reaches alike before the leader records it. */
 typedef struct {
     bool accepted;
-    bool best;       /* the trial is to be kept as the best weights */
-    double ratio;    /* the objective's fall, over the fall that the quadratic model promised */
-    double gradient; /* norm of the mean gradient */
+    double ratio; /* the objective's fall, over the fall that the quadratic model promised */
+    Arrival arrival;
 } Verdict;
-
-/* With a Gaussian prior on the weights, the decay is proportional to the noise variance. For
- * squared error that is taken to be a share of the mean loss, so the decay fades as a noise-free
- * function is learnt. The decay also waits for something to be explained: on a problem with no
- * linear trend, such as parity, it would otherwise pull every weight to 0 and stay there. */
-TEAM double decay_for(const Fit *fit, double loss) {
-    double explained = loss < fit->constant_loss ? 1 - loss / fit->constant_loss : 0;
-    double variance = fit->network.loss == MARQ_SQUARED_ERROR
-                          ? fit->noise_share * fmin(1.0, loss / fit->mass.train.loss)
-                          : 1;
-    return fit->rules.prior * variance * explained * explained;
-}
 
 TEAM void damp_after_acceptance(const Rules *rules, FitState *state, double ratio) {
     double excess = 2 * ratio - 1;
@@ -39,59 +26,23 @@ TEAM void damp_after_rejection(const Rules *rules, FitState *state) {
     state->growth *= 2;
 }
 
-TEAM marq_stop stop_after(const Rules *rules, const FitState *state, const marq_iteration *last) {
-    if (last->error <= rules->goal)
-        return MARQ_STOP_GOAL;
-    if (state->iterations - state->best_iteration >= rules->patience)
-        return MARQ_STOP_VALIDATION;
-    if (last->gradient < rules->min_gradient)
-        return MARQ_STOP_GRADIENT;
-    return state->iterations >= rules->iterations ? MARQ_STOP_ITERATIONS : MARQ_RUNNING;
-}
-
-TEAM double mean_of(double sum, double mass) {
-    return mass > 0 ? sum / mass : NAN;
-}
-
 /* The trial has become the weights. */
-TEAM void record_iteration(const Fit *fit, FitState *state, Verdict verdict) {
-    Scores scores = *fit->scores;
-    marq_iteration record;
-    record.iteration = state->iterations;
-    record.trials = state->trials;
-    record.inner_iterations = state->inner_iterations;
-    record.seconds = 0;
-    record.loss = mean_of(scores.train.loss, fit->mass.train.loss);
-    record.error = mean_of(scores.train.error, fit->mass.train.error);
-    record.validation_loss = mean_of(scores.validation.loss, fit->mass.validation.loss);
-    record.validation_error = mean_of(scores.validation.error, fit->mass.validation.error);
-    record.gradient = verdict.gradient;
-    record.damping = state->damping;
-    record.decay = decay_for(fit, scores.train.loss);
-    state->recent[state->iterations % RECENT_ITERATIONS] = record;
-    state->moved = true;
-    state->surveys = 0;
-    state->loss = scores.train.loss;
-    state->decay = record.decay;
-    if (verdict.best) {
-        state->best_loss = scores.validation.loss;
-        state->best_iteration = state->iterations;
-    }
-    state->stop = stop_after(&fit->rules, state, &record);
+TEAM void record_move(const Fit *fit, Arrival arrival) {
+    fit->state->moved = true;
+    fit->state->weighing = fit->rules.method == MARQ_BR;
+    fit->state->surveys = 0;
+    record_iteration(fit, arrival);
 }
 
 /* Takes the scores of the starting weights, which `trial` and `best` hold too. */
 TEAM void rule_begin(const Fit *fit) {
     if (!team_leads() || fit->state->begun)
         return;
-    Verdict verdict = {true, true, 0, NAN};
-    fit->state->begun = true;
     fit->state->damping = fit->rules.first_damping;
     fit->state->growth = 2;
-    record_iteration(fit, fit->state, verdict);
-    /* No damping could help. The host reports it as a failure. */
-    if (!isfinite(fit->state->loss))
-        fit->state->stop = MARQ_STOP_DAMPING;
+    if (fit->rules.method == MARQ_BR)
+        evidence_begin(fit);
+    record_move(fit, arrive_at(fit, *fit->scores));
 }
 
 TEAM Verdict weigh_trial(const Fit *fit) {
@@ -110,14 +61,11 @@ TEAM Verdict weigh_trial(const Fit *fit) {
     promised = team_sum(promised);
     double fall = state->loss - fit->scores->train.loss - state->decay * team_sum(growth);
     Verdict verdict;
-    verdict.gradient = sqrt(team_sum(slope)) / fit->mass.train.loss;
+    verdict.arrival = arrive_at(fit, *fit->scores);
+    verdict.arrival.gradient = sqrt(team_sum(slope)) / fit->mass.train.loss;
     verdict.ratio = fall / promised;
     /* Written so that NaN anywhere rejects. */
     verdict.accepted = !state->unsolved && fall > 0 && promised > 0;
-    bool unopposed =
-        fit->mass.validation.loss == 0 || (state->iterations == 0 && !fit->rules.trained_start);
-    verdict.best =
-        verdict.accepted && (unopposed || fit->scores->validation.loss < state->best_loss);
     return verdict;
 }
 
@@ -127,7 +75,7 @@ TEAM void rule_judge(const Fit *fit) {
         TEAM_FOR (p, fit->network.weights) {
             double weight = fit->trial[p];
             fit->weights[p] = weight;
-            if (verdict.best)
+            if (verdict.arrival.best)
                 fit->best[p] = weight;
         }
     }
@@ -137,14 +85,13 @@ TEAM void rule_judge(const Fit *fit) {
     FitState *state = fit->state;
     state->trials++;
     if (verdict.accepted) {
-        state->iterations++;
         damp_after_acceptance(&fit->rules, state, verdict.ratio);
-        record_iteration(fit, state, verdict);
+        record_move(fit, verdict.arrival);
         return;
     }
     state->moved = false;
     damp_after_rejection(&fit->rules, state);
-    if (verdict.gradient < fit->rules.min_gradient)
+    if (verdict.arrival.gradient < fit->rules.min_gradient)
         state->stop = MARQ_STOP_GRADIENT;
     else if (state->damping > fit->rules.max_damping)
         state->stop = MARQ_STOP_DAMPING;
@@ -262,8 +209,11 @@ TEAM void rule_apply(const Fit *fit, Operation operation) {
         rule_begin(fit);
     else if (operation == OP_JUDGE)
         rule_judge(fit);
-    else if (operation == OP_INNER_BEGIN || operation == OP_INNER_RESTART)
+    else if (operation == OP_INNER_BEGIN || operation == OP_INNER_RESTART ||
+             operation == OP_PROBE_BEGIN)
         rule_inner_begin(fit);
+    else if (operation == OP_REESTIMATE)
+        rule_reestimate(fit);
     else if (operation == OP_REVIEW_SURVEY)
         rule_review_survey(fit);
     else if (operation == OP_INNER_AIM)

@@ -121,6 +121,14 @@ typedef struct {
     const double *values;
 } Product;
 
+/* The most backward sweeps that a sum of squares over the outputs may take. With more outputs than
+ * that, several share a sweep, with random signs, so that their cross terms cancel in the mean. */
+enum { MOST_SWEEPS = 16 };
+
+PORTABLE int sweep_count(const Network *network) {
+    return (int)smaller(network->outputs, MOST_SWEEPS);
+}
+
 /* A row's factors are what its rows of J are made of. Their features are the tile's `inputs`, and
  * then for each output k the tile's `deltas` for that output and r[k]. */
 PORTABLE int factor_stride(const Network *network) {

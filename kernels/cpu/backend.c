@@ -5,6 +5,7 @@
 
 #include "core/arena.h"
 #include "kernels/cpu/cholesky.h"
+#include "kernels/cpu/dense.h"
 #include "kernels/cpu/library.h"
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/matrices.h"
@@ -33,21 +34,29 @@ struct FitSet {
     FitState *states;
 };
 
+Crew cpu_crew(const Backend *backend) {
+    return ((const Cpu *)backend)->crew;
+}
+
 static bool is_packed(const Fit *fit) {
     return fit->system == SYSTEM_NORMAL || fit->system == SYSTEM_SAMPLED;
 }
 
 static int64_t factor_size(const Fit *fit) {
-    return fit->system == SYSTEM_DIAGONAL ? 0 : cholesky_size(fit);
+    return is_factored(fit) ? cholesky_size(fit) : 0;
 }
 
 static Needs fit_needs(const Fit *fit, int threads) {
+    if (fit->system == SYSTEM_NONE)
+        return pass_needs(fit, PASS_EVALUATE, threads);
     Needs needs = {1, 0};
     for (Pass pass = PASS_SCORE; pass <= PASS_DUAL_STEP; pass++)
         needs = needs_either(needs, pass_needs(fit, pass, threads));
     if (fit->system == SYSTEM_DIAGONAL)
         return needs;
     needs = needs_either(needs, cholesky_needs(fit, threads));
+    if (fit->rules.method == MARQ_BR)
+        needs = needs_either(needs, trace_needs(fit, threads));
     return needs_either(needs, (is_packed(fit) ? normal_needs : dual_needs)(fit, threads));
 }
 
@@ -55,7 +64,7 @@ static double workspace_bytes(const Backend *backend, const Fit *fit) {
     const double bookkeeping = sizeof(FitSet) + sizeof(FitState) + 1024;
     /* No machine holds such a factor, and its size would overflow an integer. */
     double order = (double)system_order(fit);
-    if (order > 1e9)
+    if (is_factored(fit) && order > 1e9)
         return 4 * order * order;
     Needs needs = fit_needs(fit, ((const Cpu *)backend)->crew.threads);
     return sizeof(double) * (double)(needs.scratch + factor_size(fit)) +
@@ -129,6 +138,21 @@ static void run_fit(const Crew *crew, const Fit *fit, const Kept *kept, Operatio
         break;
     case OP_DUAL_MATRIX:
         dual_matrix(crew, fit);
+        break;
+    case OP_FACTOR_UNDAMPED:
+        fit->state->unsolved = !cholesky_factor(crew, fit, kept->blocks, kept->factor);
+        break;
+    case OP_TRACE:
+        cholesky_trace(crew, fit, kept->factor);
+        break;
+    case OP_PROBE:
+        pass_run(crew, fit, PASS_PROBE, fit->probe);
+        break;
+    case OP_EVALUATE:
+        pass_run(crew, fit, PASS_EVALUATE, fit->gradient);
+        break;
+    case OP_UPDATE:
+        crew->kernels->update(fit);
         break;
     case OP_FACTOR_SOLVE:
         fit->state->unsolved = !cholesky_factor(crew, fit, kept->blocks, kept->factor);
@@ -246,6 +270,7 @@ marq_status cpu_open_with(const Kernels *kernels, int threads, Backend **backend
                              .run = run,
                              .look = look,
                              .predict = predict,
+                             .engines = cpu_engines(),
                              .close = close_backend};
     (void)snprintf(cpu->backend.device.name, sizeof cpu->backend.device.name,
                    "CPU (%s, %d thread%s)", kernels->name, threads, threads == 1 ? "" : "s");

@@ -14,4 +14,8 @@ bool cholesky_factor(const Crew *crew, const Fit *fit, const PairBlock *blocks, 
 /* From system_right_side to system_solved. An unsolved fit gets zeros. */
 void cholesky_solve(const Crew *crew, const Fit *fit, const double *factor);
 
+/* trace.c: fills the fit's `traces`, unless it is unsolved. */
+Needs trace_needs(const Fit *fit, int threads);
+void cholesky_trace(const Crew *crew, const Fit *fit, const double *factor);
+
 #endif

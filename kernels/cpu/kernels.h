@@ -6,6 +6,15 @@
 #include "kernels/backend.h"
 #include "kernels/pairs.h"
 
+/* The type of a sum. Only the minibatch methods' inner loops are also built for float. */
+#ifdef KERNELS_SINGLE
+typedef float Real;
+#define REAL_BYTES 4
+#else
+typedef double Real;
+#define REAL_BYTES 8
+#endif
+
 enum {
     PANEL = 32, /* rows come in whole panels, and a block is PANEL features of one panel */
     BLOCK = PANEL * PANEL,
@@ -37,7 +46,9 @@ static inline Factors factors_from(Factors factors, int64_t row) {
 typedef enum {
     PASS_PREDICT, /* at `trial` */
     PASS_SCORE,
-    PASS_GRADIENT,
+    PASS_EVALUATE, /* a score, and the gradient there */
+    PASS_GRADIENT, /* this and the rest are at `weights` */
+    PASS_PROBE,
     PASS_SURVEY,
     PASS_DIAGONAL,
     PASS_PRODUCT,
@@ -55,7 +66,8 @@ typedef struct {
     int64_t first, end;
     double *tile;
     int tile_rows;
-    double *sum;     /* added to: P numbers, a survey's P + 1, or a loss and an error */
+    double *sum;     /* added to: P numbers, or a survey's P + 1 */
+    Score *score;    /* added to */
     double *outputs; /* PASS_PREDICT: of the whole selection */
     Factors factors; /* row `first` is their row 0 */
     /* PASS_SURVEY: the rows drawn, up to the fit's sample_capacity. */
@@ -84,6 +96,8 @@ typedef struct {
     int rows, stride;
 } PairRun;
 
+typedef struct DenseKernels DenseKernels; /* see dense_kernels.h */
+
 typedef struct {
     const char *name;
     double multiply_rate;   /* nominal multiply-adds a second on one core */
@@ -91,6 +105,7 @@ typedef struct {
 
     void (*pass)(Stretch *);
     void (*rule)(const Fit *, Operation);
+    void (*update)(const Fit *);
     void (*multiply)(const Product *, int rows, int stride);
     void (*dots)(const Dots *);
     void (*pairs)(const PairRun *);
@@ -101,6 +116,8 @@ typedef struct {
     bool (*block_factor)(double *block);
     /* block = block L'^-1 */
     void (*block_divide)(double *block, const double *factor);
+
+    const DenseKernels *dense_double, *dense_single;
 
     /* If set, the kernels may only be used by a `work` that this calls. */
     void (*confine)(void (*work)(void *), void *argument);

@@ -7,8 +7,7 @@ enum {
     MOST_TILE_ROWS = 128,
     CACHED_TILE = 1 << 15,  /* numbers that leave room for the weights in the second cache */
     ALL_PARTIALS = 1 << 27, /* the most numbers in all parts' sums */
-    ACTIVATION_WORK = 32,   /* in multiply-adds */
-    SCORES = 4              /* numbers in Scores */
+    ACTIVATION_WORK = 32    /* in multiply-adds */
 };
 
 static int tile_rows(const Fit *fit) {
@@ -23,7 +22,8 @@ int64_t tile_size(const Fit *fit) {
 double row_work(const Network *network, Pass pass) {
     double forward = network->weights + ACTIVATION_WORK * (network->all_outputs + 4.0);
     int64_t backward = network->weights - (network->inputs + 1) * network->layer[0].outputs;
-    double each_output = network->outputs * (double)(backward + 4 * network->all_outputs);
+    double sweep = (double)(backward + 4 * network->all_outputs);
+    double each_output = network->outputs * sweep;
     if (pass <= PASS_SCORE)
         return forward;
     if (pass == PASS_FACTORS)
@@ -31,7 +31,7 @@ double row_work(const Network *network, Pass pass) {
     if (pass == PASS_DUAL_FACTORS)
         return forward + each_output + 3.0 * network->weights;
     if (pass == PASS_SURVEY || pass == PASS_DIAGONAL)
-        return forward + each_output + network->weights;
+        return forward + sweep_count(network) * sweep + network->weights;
     return forward + (pass == PASS_PRODUCT || pass == PASS_BEND ? 2.0 : 1.0) *
                          (double)(network->weights + backward);
 }
@@ -60,12 +60,17 @@ typedef struct {
     int64_t sum_at, drawn_at, drawn_room, step; /* within a part's scratch */
 } Run;
 
+static bool scores(Pass pass) {
+    return pass == PASS_SCORE || pass == PASS_EVALUATE;
+}
+
 static Run plan_run(const Fit *fit, Pass pass, int threads) {
     bool gathered = pass >= PASS_DUAL_STEP || (pass == PASS_BEND && fit->system == SYSTEM_DUAL);
     Rows rows = gathered ? fit->gathered : fit->train;
     Run run = {.fit = fit, .pass = pass, .rows = rows};
-    int64_t count = rows.count + (pass == PASS_SCORE ? fit->validation.count : 0);
-    run.length = pass <= PASS_SCORE ? SCORES : fit->network.weights + (pass == PASS_SURVEY);
+    int64_t count = rows.count + (scores(pass) ? fit->validation.count : 0);
+    run.length = (pass <= PASS_SCORE ? 0 : fit->network.weights) +
+                 (pass <= PASS_EVALUATE ? SCORE_ENTRIES : pass == PASS_SURVEY);
     run.split = split_work(threads, (double)count * row_work(&fit->network, pass),
                            smaller(pieces(count, PANEL), ALL_PARTIALS / run.length));
     run.sum_at = tile_size(fit);
@@ -99,6 +104,8 @@ static Stretch part_stretch(const Run *run, Rows rows, int part) {
                                  part_scratch(run, part));
     stretch.sum = part == 0 ? run->result : stretch.tile + run->sum_at;
     stretch.outputs = run->result;
+    if (scores(run->pass))
+        stretch.score = (Score *)(stretch.sum + run->length - SCORE_ENTRIES);
     if (run->pass == PASS_DUAL_FACTORS)
         stretch.factors = factors_from(run->factors, stretch.first);
     stretch.drawn_rows = part_drawn(run, part) + 1;
@@ -113,9 +120,10 @@ static void run_part(void *job, int part) {
         memset(stretch.sum, 0, (size_t)run->length * sizeof(double));
     run->crew->kernels->pass(&stretch);
     *part_drawn(run, part) = stretch.drawn;
-    if (run->pass == PASS_SCORE) {
+    if (scores(run->pass)) {
         stretch = part_stretch(run, run->fit->validation, part);
-        stretch.sum += SCORES / 2;
+        stretch.pass = PASS_SCORE;
+        stretch.score++;
         run->crew->kernels->pass(&stretch);
     }
 }

@@ -14,7 +14,7 @@ Stretch stretch_of(const Fit *fit, Pass pass, Selection selection, int part, int
 
 Needs pass_needs(const Fit *fit, Pass pass, int threads);
 
-/* Overwrites `result` with the pass's sum, its Scores, or its outputs. A dual step goes over
+/* Overwrites `result` with the pass's sum, its Scores, both, or its outputs. A dual step goes over
  * `gathered`, scores over `train` and `validation`, and the rest over `train`. A survey also draws
  * the sample. */
 void pass_run(const Crew *crew, const Fit *fit, Pass pass, double *result);

@@ -45,7 +45,7 @@ DEVICE void subtract_columns(PanelPart &part, const double *columns, int depth, 
 
 /* False if the fit wants no factor. For a diagonal task the lower tile is the identity, which the
  * factorisation then inverts. */
-DEVICE bool load_panel(const Work *work, int i, int j, PanelPart &part) {
+DEVICE bool load_panel(const Work *work, Operation operation, int i, int j, PanelPart &part) {
     __shared__ Line lines[PANEL_ROWS];
     if (int r = threadIdx.x; r < PANEL_ROWS)
         lines[r] = matrix_line(work, (r < TILE ? j : i) * TILE + r % TILE);
@@ -60,7 +60,7 @@ DEVICE bool load_panel(const Work *work, int i, int j, PanelPart &part) {
     for_panel_cells(part, [&](int row, int column, double &value, int cell) {
         value = damped_entry(entries[cell], (i == j ? row % TILE : row) == column, shift);
     });
-    return operation_applies(OP_FACTOR_SOLVE, work->fit.state);
+    return operation_applies(operation, work->fit.state);
 }
 
 DEVICE void await_tile(const SolvePlan *plan, int i, int j, unsigned stamp) {
@@ -138,12 +138,12 @@ DEVICE void factor_panel(double *panel, PanelPart &part, int columns) {
     __syncthreads();
 }
 
-DEVICE void factor_task(const Work *work, int i, int j, unsigned stamp) {
+DEVICE void factor_task(const Work *work, Operation operation, int i, int j, unsigned stamp) {
     __shared__ double2 memory[TILE * PANEL_STRIDE / 2];
     double *panel = (double *)memory;
     SolvePlan plan = work->solve;
     PanelPart part;
-    if (!load_panel(work, i, j, part))
+    if (!load_panel(work, operation, i, j, part))
         return;
     for (int k = 0; k < j; k++)
         update_panel(&plan, i, j, k, stamp, panel, part);
@@ -238,7 +238,7 @@ DEVICE double substitute(const Work *work, int j, bool backward, bool fresh, uns
 }
 
 PORTABLE int factor_tasks(const SolvePlan *plan, Operation operation) {
-    return operation == OP_FACTOR_SOLVE && !plan->by_library ? (int)triangle(plan->tiles) : 0;
+    return operation_factors(operation) && !plan->by_library ? (int)triangle(plan->tiles) : 0;
 }
 
 static __global__ void __launch_bounds__(SOLVE_THREADS, 3)
@@ -264,8 +264,8 @@ static __global__ void __launch_bounds__(SOLVE_THREADS, 3)
         /* Column by column: counted from the end, that is a triangle's rows. */
         int left = factoring - 1 - task;
         int from_end = triangle_row(left);
-        factor_task(work, tiles - 1 - (int)(left - triangle(from_end)), tiles - 1 - from_end,
-                    stamp);
+        factor_task(work, operation, tiles - 1 - (int)(left - triangle(from_end)),
+                    tiles - 1 - from_end, stamp);
         return;
     }
     if (!await_turn(work, operation))
@@ -277,7 +277,7 @@ static __global__ void __launch_bounds__(SOLVE_THREADS, 3)
     if (backward && threadIdx.x % 4 == 0 && index < system_order(fit))
         system_solved(fit, index, value);
     /* A NaN anywhere in the factor reaches the last entry to be solved. */
-    if (backward && index == 0 && team_leads() && operation == OP_FACTOR_SOLVE)
+    if (backward && index == 0 && team_leads() && operation_factors(operation))
         fit->state->unsolved = isnan(value);
 }
 
@@ -299,7 +299,7 @@ void plan_solve(Gpu *gpu, Supply *supply, Work *work) {
 }
 
 void run_solve(FitSet *set, Operation operation) {
-    for (int f = 0; f < set->count && operation == OP_FACTOR_SOLVE; f++)
+    for (int f = 0; f < set->count && operation_factors(operation); f++)
         if (set->host[f].solve.by_library && operation_applies(operation, &set->states[f]))
             factor_by_library(set, f);
     int64_t tasks = greatest(set, [=](const Work *work) {

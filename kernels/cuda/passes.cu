@@ -13,12 +13,10 @@ constexpr int CROWDED_TILES = 8;    /* a block's least share, where other fits f
 constexpr int64_t BLOCK_WORKSPACE = 1 << 27;
 constexpr int64_t FACTOR_WORKSPACE = 1 << 25;
 
-constexpr int SCORE_ENTRIES = sizeof(Scores) / sizeof(double);
-
 struct Pass {
     const Work *work;
     Tile tile;
-    double *sums; /* the block's own: shaped like the weights, then one more entry */
+    double *sums; /* the block's own: shaped like the weights, then SCORE_ENTRIES more */
 };
 
 /* Fetches the block's Work, and returns false if that fit has no use for the block. */
@@ -65,8 +63,11 @@ DEVICE void keep_factors(const Pass &pass, int64_t row_in_chunk) {
     pass_factors(&pass.tile, fit, &factors);
 }
 
+/* What follows the score of a tile of training rows. */
+enum Sequel { NOTHING, FACTORS, GRADIENT };
+
 /* Validation tiles are dealt from the last block down, since the first have more training tiles. */
-template <bool KEEPS, bool ON_CHIP>
+template <Sequel SEQUEL, bool ON_CHIP>
 static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_WARPS)
     score_kernel(Works works, int64_t) {
     Pass pass;
@@ -86,13 +87,16 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
         for_batches(pass, selection, 0, INT64_MAX, turn, [&](Batch batch) {
             pass_load(&pass.tile, &fit->network, fit->trial, &selection.rows, batch);
             pass_score(&pass.tile, fit, &score);
-            if (KEEPS && part == 0 && pass.work->pass.keeps_trials) {
+            if (SEQUEL == GRADIENT && part == 0)
+                pass_descend(&pass.tile, fit, pass.sums);
+            if (SEQUEL == FACTORS && part == 0 && pass.work->pass.keeps_trials) {
                 pass_residuals(&pass.tile, fit, &selection.rows);
                 keep_factors(pass, batch.first);
             }
         });
-        add_row_sums(pass.sums + 2 * part, score.loss);
-        add_row_sums(pass.sums + 2 * part + 1, score.error);
+        double *sums = pass.sums + (SEQUEL == GRADIENT ? fit->network.weights : 0) + 2 * part;
+        add_row_sums(sums, score.loss);
+        add_row_sums(sums + 1, score.error);
     }
 }
 
@@ -152,7 +156,9 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
         } else if (OPERATION == OP_PRODUCT) {
             pass_product(&pass.tile, fit, pass.sums);
         } else if (OPERATION == OP_DIAGONAL) {
-            pass_diagonal(&pass.tile, fit, pass.sums);
+            pass_diagonal(&pass.tile, fit, batch, pass.sums);
+        } else if (OPERATION == OP_PROBE) {
+            pass_probe(&pass.tile, fit, batch, pass.sums);
         } else if (OPERATION == OP_SURVEY) {
             pass_survey(&pass.tile, fit, batch, pass.sums, &norms);
             keep_drawn(pass, batch);
@@ -169,6 +175,8 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
 PORTABLE int summed_entries(const Fit *fit, Operation operation) {
     if (operation == OP_BEND && fit->system == SYSTEM_DUAL)
         return 0;
+    if (operation == OP_EVALUATE)
+        return fit->network.weights + SCORE_ENTRIES;
     return operation == OP_SCORE ? SCORE_ENTRIES : fit->network.weights + (operation == OP_SURVEY);
 }
 
@@ -181,6 +189,7 @@ static __global__ void __launch_bounds__(SUM_THREADS) sum_kernel(Works works, Op
     double *first = p < summed_entries(fit, operation) ? plan->partials + p : nullptr;
     double *sums = operation == OP_SCORE      ? (double *)fit->scores
                    : operation == OP_PRODUCT  ? fit->product
+                   : operation == OP_PROBE    ? fit->probe
                    : operation == OP_BEND     ? fit->bend
                    : operation == OP_DIAGONAL ? fit->matrix
                                               : fit->gradient;
@@ -199,9 +208,11 @@ template <Operation OPERATION> static PassKernel linearised() {
     return PassKernel{{linearised_kernel<OPERATION, false>, linearised_kernel<OPERATION, true>}};
 }
 
-static const PassKernel PREDICT_KERNEL = {{predict_kernel<false>, predict_kernel<true>}};
+template <Sequel SEQUEL> static PassKernel scoring() {
+    return PassKernel{{score_kernel<SEQUEL, false>, score_kernel<SEQUEL, true>}};
+}
 
-static const PassKernel KEEPING_KERNEL = {{score_kernel<true, false>, score_kernel<true, true>}};
+static const PassKernel PREDICT_KERNEL = {{predict_kernel<false>, predict_kernel<true>}};
 
 static PassKernel kernel_for(Operation operation) {
     switch (operation) {
@@ -217,8 +228,12 @@ static PassKernel kernel_for(Operation operation) {
         return linearised<OP_BEND>();
     case OP_NORMAL_MATRIX:
         return linearised<OP_NORMAL_MATRIX>();
+    case OP_PROBE:
+        return linearised<OP_PROBE>();
+    case OP_EVALUATE:
+        return scoring<GRADIENT>();
     default:
-        return PassKernel{{score_kernel<false, false>, score_kernel<false, true>}};
+        return scoring<NOTHING>();
     }
 }
 
@@ -237,9 +252,9 @@ void load_passes(Gpu *gpu) {
     gpu->overlaps_launches =
         load_kernel(gpu, sum_kernel).ptxVersion >= 90 && smaller(driver, CUDART_VERSION) >= 12030;
     load_pass(gpu, PREDICT_KERNEL);
-    load_pass(gpu, KEEPING_KERNEL);
-    const Operation operations[] = {OP_GRADIENT, OP_SURVEY,        OP_DIAGONAL, OP_PRODUCT,
-                                    OP_BEND,     OP_NORMAL_MATRIX, OP_SCORE};
+    load_pass(gpu, scoring<FACTORS>());
+    const Operation operations[] = {OP_GRADIENT,      OP_SURVEY, OP_DIAGONAL, OP_PRODUCT, OP_BEND,
+                                    OP_NORMAL_MATRIX, OP_SCORE,  OP_PROBE,    OP_EVALUATE};
     for (Operation operation : operations)
         load_pass(gpu, kernel_for(operation));
 }
@@ -250,7 +265,7 @@ static void plan_tiles(const Gpu *gpu, Work *work) {
     const Fit *fit = &work->fit;
     PassPlan *plan = &work->pass;
     plan->tile_size = tile_features(&fit->network, fit->system) * TILE_STRIDE;
-    plan->partial_size = (int)larger(fit->network.weights + 1, SCORE_ENTRIES);
+    plan->partial_size = fit->network.weights + SCORE_ENTRIES;
     size_t bytes = plan->tile_size * sizeof(double) + STATIC_SHARED;
     plan->on_chip = bytes + sizeof(Work) <= gpu->block_shared;
     int64_t resident =
@@ -282,7 +297,7 @@ void plan_passes(const Gpu *gpu, Supply *supply, Work *work) {
     PassPlan *plan = &work->pass;
     plan_tile_memory(gpu, supply, work);
     plan->partials = supply_vector(supply, (int64_t)plan->blocks * plan->partial_size);
-    if (fit->system == SYSTEM_DIAGONAL)
+    if (!is_factored(fit))
         return;
     int64_t tile_factors = factor_features(&fit->network) * TILE_ROWS;
     int64_t tiles = pieces(most_matrix_rows(fit), TILE_ROWS);
@@ -330,7 +345,7 @@ void run_pass(FitSet *set, Operation operation) {
         run_survey(set);
     else if (operation == OP_SCORE &&
              greatest(set, [](const Work *work) { return work->pass.keeps_trials; }))
-        launch_pass(set, KEEPING_KERNEL, 0);
+        launch_pass(set, scoring<FACTORS>(), 0);
     else
         launch_pass(set, kernel_for(operation), 0);
     int64_t blocks = greatest(set, [=](const Work *work) {

@@ -10,7 +10,7 @@ static void plan_work(Gpu *gpu, Supply *supply, Work *work) {
         plan_sample(supply, work);
     if (system == SYSTEM_NORMAL || system == SYSTEM_SAMPLED)
         plan_normal(gpu, supply, work);
-    if (system != SYSTEM_DIAGONAL)
+    if (is_factored(&work->fit))
         plan_solve(gpu, supply, work);
 }
 
@@ -94,13 +94,18 @@ static void run(FitSet *set, Operation operation) {
         return run_dual_matrix(set);
     case OP_DUAL_STEP:
         return run_dual_step(set);
+    case OP_TRACE:
+        return run_trace(set);
+    case OP_FACTOR_UNDAMPED:
     case OP_FACTOR_SOLVE:
     case OP_SOLVE:
         return run_solve(set, operation);
     case OP_GRADIENT:
     case OP_SURVEY:
     case OP_DIAGONAL:
+    case OP_PROBE:
     case OP_SCORE:
+    case OP_EVALUATE:
     case OP_PRODUCT:
     case OP_BEND:
         return run_pass(set, operation);
@@ -150,19 +155,9 @@ static bool needs_host(const Work *work) {
 }
 
 static bool record(FitSet *set, void (*queue)(void *), void *argument) {
-    Gpu *gpu = set->gpu;
-    if (greatest(set, needs_host) ||
-        !check(gpu, cudaStreamBeginCapture(gpu->stream, cudaStreamCaptureModeThreadLocal)))
-        return false;
-    queue(argument);
-    cudaGraph_t graph = nullptr;
-    if (check(gpu, cudaStreamEndCapture(gpu->stream, &graph)) &&
-        check(gpu, cudaGraphInstantiate(&set->graph, graph, 0)) &&
-        check(gpu, cudaGraphUpload(set->graph, gpu->stream)))
-        check(gpu, cudaStreamSynchronize(gpu->stream));
-    if (graph)
-        cudaGraphDestroy(graph);
-    return gpu->status == MARQ_OK;
+    if (!greatest(set, needs_host))
+        set->graph = record_graph(set->gpu, [=] { queue(argument); });
+    return set->graph != nullptr;
 }
 
 static void replay(FitSet *set) {
@@ -176,6 +171,7 @@ void offer_sets(Gpu *gpu) {
     load_normal(gpu);
     load_dual(gpu);
     load_solve(gpu);
+    load_trace(gpu);
     load_decisions(gpu);
     Backend *backend = &gpu->backend;
     backend->workspace_bytes = workspace_bytes;

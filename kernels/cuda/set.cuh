@@ -136,6 +136,10 @@ void run_solve(FitSet *set, Operation operation);
 void plan_library_factor(Gpu *gpu, Supply *supply, Work *work);
 void factor_by_library(FitSet *set, int f);
 
+/* trace.cu */
+void load_trace(Gpu *gpu);
+void run_trace(FitSet *set);
+
 /* decisions.cu */
 void load_decisions(Gpu *gpu);
 void run_rule(FitSet *set, Operation operation);

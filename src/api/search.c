@@ -171,17 +171,13 @@ static marq_status keep_ensemble(Study *study) {
     return status;
 }
 
-static bool watch_refit(void *user, const marq_iteration *iteration) {
-    (void)iteration;
-    return study_attend(user);
-}
-
 static marq_status refit(Study *study) {
     Training *training = &study->training;
     marq_settings *settings = &training->settings;
     *settings = study->candidates.settings[study->standings->candidate];
     settings->device = study->settings.device;
-    settings->progress = watch_refit;
+    settings->progress = NULL;
+    settings->interrupted = study_attend;
     settings->user = study;
     TRY(study_divide(study));
     TRY(training_finish(training));

@@ -25,17 +25,17 @@ marq_status marq_trace_open(marq_context *context, const char *path, marq_trace 
 
 static marq_status write_row(marq_trace *trace, const marq_iteration *at) {
     static const Column COLUMNS[] = {
-        {.name = "iteration"}, {.name = "seconds"},         {.name = "loss"},
-        {.name = "error"},     {.name = "validation_loss"}, {.name = "validation_error"},
-        {.name = "gradient"},  {.name = "damping"},         {.name = "decay"},
-        {.name = "trials"},    {.name = "inner_iterations"}};
+        {.name = "iteration"}, {.name = "seconds"},          {.name = "loss"},
+        {.name = "error"},     {.name = "validation_loss"},  {.name = "validation_error"},
+        {.name = "gradient"},  {.name = "damping"},          {.name = "decay"},
+        {.name = "trials"},    {.name = "inner_iterations"}, {.name = "gamma"}};
     double cells[] = {
-        (double)at->iteration,       at->seconds,  at->loss,    at->error, at->validation_loss,
-        at->validation_error,        at->gradient, at->damping, at->decay, (double)at->trials,
-        (double)at->inner_iterations};
+        (double)at->iteration,        at->seconds,  at->loss,    at->error, at->validation_loss,
+        at->validation_error,         at->gradient, at->damping, at->decay, (double)at->trials,
+        (double)at->inner_iterations, at->gamma};
+    int count = (int)(sizeof COLUMNS / sizeof *COLUMNS) - (at->gamma == 0);
     if (!trace->writer)
-        TRY(table_open(trace->path, COLUMNS, sizeof COLUMNS / sizeof *COLUMNS, &trace->writer,
-                       &trace->error));
+        TRY(table_open(trace->path, COLUMNS, count, &trace->writer, &trace->error));
     TRY(table_write(trace->writer, cells, 1, &trace->error));
     return table_show(trace->writer, &trace->error);
 }

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,11 @@ static bool observe(void *user, const marq_iteration *iteration) {
     return settings->progress && settings->progress(settings->user, iteration);
 }
 
+static bool attend(void *user) {
+    const marq_settings *settings = &((Training *)user)->settings;
+    return settings->interrupted && settings->interrupted(settings->user);
+}
+
 static marq_status run(Training *training, const Job *job) {
     marq_context *context = training->context;
     Comm *comm = context->comm;
@@ -71,7 +77,7 @@ static marq_status run(Training *training, const Job *job) {
     if (comm_shares_gpu(comm) && strcmp(training->transport, "mpi") == 0)
         context_note(context, "some ranks share a GPU, so they add up their sums through MPI, not "
                               "NCCL");
-    Watch watch = {training->settings.time_limit, observe, training};
+    Watch watch = {training->settings.time_limit, observe, training, attend};
     return train_run(comm, training->backend, job, &training->plan, &watch, &training->outcome,
                      &context->error);
 }
@@ -110,7 +116,11 @@ static marq_status check_outcome(const Training *training) {
                          "training diverged, with a loss of %.2g; leave the data to the default "
                          "scaling, or give smaller starting weights",
                          training->scores[SET_TRAIN].loss);
-    if (outcome->best_iteration == 0 && outcome->trials > 0)
+    if (outcome->stop == MARQ_STOP_DIVERGED)
+        context_note(training->context,
+                     "training diverged at iteration %" PRId64 "; lower --rate, which was %g",
+                     outcome->iterations, training->settings.rate);
+    else if (outcome->best_iteration == 0 && outcome->trials > 0)
         context_note(training->context,
                      "no step lowered the %sloss, so the model has its starting weights",
                      outcome->iterations ? "validation " : "");
@@ -150,6 +160,8 @@ static void describe_run(const Training *training, json_t *record) {
     put_count(record, "trials", outcome->trials);
     put_count(record, "inner_iterations", outcome->inner_iterations);
     put_count(record, "best_iteration", outcome->best_iteration);
+    if (training->settings.method == MARQ_BR)
+        put_number(record, "gamma", training->model->history[outcome->best_iteration].gamma);
     put_text(record, "stop", STOP_NAMES[outcome->stop]);
     put_number(record, "train_seconds", outcome->seconds);
 }
@@ -182,6 +194,7 @@ marq_status training_finish(Training *training) {
     advise_on_options(training->context, training->data, &training->settings,
                       &training->model->network);
     TRY(fit(training));
+    AGREE(training->context, arena_check(&training->model->arena, &training->context->error));
     TRY(score(training));
     TRY(check_outcome(training));
     return context_agree(training->context,

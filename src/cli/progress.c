@@ -40,11 +40,13 @@ static void show_line(Progress *progress, const char *line, double seconds) {
 }
 
 static void show(Progress *progress, const marq_iteration *at) {
-    char validation[48] = "", line[160];
+    char validation[48] = "", damping[32] = "", line[160];
     if (!isnan(at->validation_loss))
         (void)snprintf(validation, sizeof validation, "  validation %.4g", at->validation_loss);
-    (void)snprintf(line, sizeof line, "iteration %" PRId64 "  loss %.4g%s  damping %.2g",
-                   at->iteration, at->loss, validation, at->damping);
+    if (at->damping > 0)
+        (void)snprintf(damping, sizeof damping, "  damping %.2g", at->damping);
+    (void)snprintf(line, sizeof line, "iteration %" PRId64 "  loss %.4g%s%s", at->iteration,
+                   at->loss, validation, damping);
     show_line(progress, line, at->seconds);
 }
 
@@ -60,6 +62,11 @@ static bool observe_search(void *user, int64_t done, int64_t planned) {
         (void)snprintf(line, sizeof line, "%" PRId64 " of %" PRId64 " fits done", done, planned);
         show_line(progress, line, seconds);
     }
+    return interrupted;
+}
+
+static bool was_interrupted(void *user) {
+    (void)user;
     return interrupted;
 }
 
@@ -79,6 +86,7 @@ void progress_start(Progress *progress, Call *call) {
                            .terminal = isatty(STDERR_FILENO)};
     call->settings.progress = observe;
     call->settings.search_progress = observe_search;
+    call->settings.interrupted = was_interrupted;
     call->settings.user = progress;
     catch_signal(SIGUSR1, 0);
 }

@@ -100,7 +100,8 @@ static const char *stop_reason(const char *stop) {
                                              {"damping", "no step lowers the loss"},
                                              {"validation", "validation stopped improving"},
                                              {"cancelled", "a signal"},
-                                             {"diverged", "training diverged"}};
+                                             {"diverged", "training diverged"},
+                                             {"stalled", "no step lowers the loss"}};
     for (size_t i = 0; i < sizeof REASONS / sizeof *REASONS; i++)
         if (strcmp(REASONS[i][0], stop) == 0)
             return REASONS[i][1];
@@ -123,6 +124,8 @@ static void print_outcome(const json_t *result) {
     putchar('\n');
     printf("stop        %s; kept iteration %.0f\n", stop_reason(text(result, "stop")),
            number(result, "best_iteration"));
+    if (json_object_get(result, "gamma"))
+        printf("gamma       %.4g effective weights\n", number(result, "gamma"));
     static const char *const SETS[] = {"train", "validation", "test"};
     for (size_t i = 0; i < sizeof SETS / sizeof *SETS; i++) {
         const json_t *scores = json_object_get(result, SETS[i]);

@@ -29,6 +29,12 @@ static int finish(Call *call, const marq_model *model, const marq_result *result
         CHECK(marq_save(call->context, model, call->output));
     bool traced_here = call->trace && strcmp(call->trace, "-") == 0;
     CHECK(show_result(call, traced_here ? NULL : print_training));
+    if (result->stop == MARQ_STOP_DIVERGED) {
+        usage_error(call, "training diverged; lower --rate%s%s",
+                    call->output ? ". The best model before that is in " : "",
+                    call->output ? call->output : "");
+        return MARQ_FAILED;
+    }
     if (!interrupted)
         return MARQ_OK;
     usage_error(call, "stopped by a signal after %" PRId64 " iterations; %s%s", result->iterations,

@@ -14,8 +14,9 @@ const char *const DAMPING_RULE_NAMES[] = {"nielsen", "classic", NULL};
 const char *const DEVICE_NAMES[] = {"auto", "cpu", "gpu", NULL};
 const char *const REDUCE_NAMES[] = {"auto", "nccl", "mpi", NULL};
 const char *const MEASURE_NAMES[] = {"squared", "relative", "misclassified", NULL};
-const char *const STOP_NAMES[] = {"running", "iterations", "time",      "goal",     "gradient",
-                                  "damping", "validation", "cancelled", "diverged", NULL};
+const char *const STOP_NAMES[] = {"running",  "iterations", "time",       "goal",
+                                  "gradient", "damping",    "validation", "cancelled",
+                                  "diverged", "stalled",    NULL};
 
 int name_index(const char *const *names, const char *word) {
     for (int i = 0; names[i]; i++)

@@ -15,7 +15,8 @@ typedef enum {
     RANDOM_EXAMPLE,
     RANDOM_CANDIDATES,
     RANDOM_FOLDS,
-    RANDOM_FIT
+    RANDOM_FIT,
+    RANDOM_PROBE
 } RandomPurpose;
 
 typedef struct {

@@ -83,8 +83,8 @@ static double sampled_seconds(const Rates *rates, const Network *network, double
            products_seconds(rates, network, all_rows / ranks, products);
 }
 
-double cost_iteration(const Rates *rates, const Network *network, System system, double rows,
-                      int ranks) {
+static double damped_seconds(const Rates *rates, const Network *network, System system, double rows,
+                             int ranks) {
     double share = rows / ranks;
     double trials = TRIALS * (share * row_seconds(rates, network, 1) + 2 * rates->launch_seconds);
     switch (system) {
@@ -99,4 +99,22 @@ double cost_iteration(const Rates *rates, const Network *network, System system,
          * diagonal is chosen only where it wins even at its dearest. */
         return trials + products_seconds(rates, network, share, MOST_PRODUCTS);
     }
+}
+
+/* Finding gamma takes a second factor, and its inverse, which costs as much again. */
+static double weighing_seconds(const Rates *rates, const Network *network, System system,
+                               double rows, int ranks) {
+    if (system == SYSTEM_DIAGONAL)
+        return products_seconds(rates, network, rows / ranks, MOST_PRODUCTS);
+    double order = system == SYSTEM_DUAL ? rows * network->outputs : network->weights;
+    return 2 * factor_seconds(rates, order) + 3 * rates->launch_seconds;
+}
+
+double cost_iteration(const Rates *rates, const Network *network, marq_method method, System system,
+                      double rows, int ranks) {
+    if (system != SYSTEM_NONE)
+        return damped_seconds(rates, network, system, rows, ranks) +
+               (method == MARQ_BR ? weighing_seconds(rates, network, system, rows, ranks) : 0);
+    double rounds = method == MARQ_CG ? 2.5 : method == MARQ_SCG ? 2 : 1;
+    return rounds * (rows / ranks * row_seconds(rates, network, 3) + 3 * rates->launch_seconds);
 }

@@ -13,7 +13,7 @@ int cost_spare_products(const Network *network, double rows);
 
 /* Seconds for an iteration on `rows` training rows shared among `ranks`. For SYSTEM_DIAGONAL
  * it is an upper bound. */
-double cost_iteration(const Rates *rates, const Network *network, System system, double rows,
-                      int ranks);
+double cost_iteration(const Rates *rates, const Network *network, marq_method method, System system,
+                      double rows, int ranks);
 
 #endif

@@ -30,6 +30,10 @@ static void supply_solver(Supply *supply, Fit *fit) {
         fit->plain_step = supply_vector(supply, weights);
         fit->bend = supply_vector(supply, system_order(fit));
     }
+    if (fit->rules.method == MARQ_BR && is_factored(fit))
+        fit->traces = supply_vector(supply, trace_parts(fit));
+    else if (fit->rules.method == MARQ_BR)
+        fit->probe = supply_vector(supply, weights);
     if (is_iterative(fit)) {
         fit->remainder = supply_vector(supply, weights);
         fit->preconditioned = supply_vector(supply, weights);
@@ -38,7 +42,25 @@ static void supply_solver(Supply *supply, Fit *fit) {
     }
 }
 
-static void supply_fit(Supply *supply, Fit *fit) {
+static void supply_descent(Supply *supply, Fit *fit) {
+    int64_t weights = fit->network.weights;
+    bool has_line = fit->rules.method == MARQ_CG || fit->rules.method == MARQ_SCG;
+    double **vectors[] = {&fit->trial,   &fit->best,
+                          &fit->slope,   has_line ? &fit->direction : &fit->step,
+                          &fit->weights, &fit->lowest};
+    int count = 4 + has_line + (fit->rules.method == MARQ_CG);
+    int64_t state = sizeof(FitState) / sizeof(double);
+    double *block = supply_vector(supply, state + count * weights + SCORE_ENTRIES);
+    fit->gradient = supply_vector(supply, weights + SCORE_ENTRIES);
+    if (!block || !fit->gradient)
+        return;
+    fit->state = (FitState *)block;
+    for (int i = 0; i < count; i++)
+        *vectors[i] = block + state + i * weights;
+    fit->scores = (Scores *)(fit->gradient + weights);
+}
+
+static void supply_damped(Supply *supply, Fit *fit) {
     int64_t weights = fit->network.weights;
     fit->state = supply_take(supply, 1, sizeof(FitState));
     fit->scores = supply_take(supply, 1, sizeof(Scores));
@@ -52,6 +74,10 @@ static void supply_fit(Supply *supply, Fit *fit) {
     else if (fit->matrix)
         fit->gradient = fit->matrix + pair_entries(&fit->network);
     supply_solver(supply, fit);
+}
+
+static void supply_fit(Supply *supply, Fit *fit) {
+    (fit->system == SYSTEM_NONE ? supply_descent : supply_damped)(supply, fit);
 }
 
 void fit_describe(Fit *fit, const Job *job, const Plan *plan, int64_t all_rows) {
@@ -138,8 +164,9 @@ marq_status fit_place(Supply *supply, const double *start, Fit *fit, Error *erro
     TRY(device_status(supply->device, error));
     double *copies[] = {fit->weights, fit->best, fit->trial};
     for (int i = 0; i < 3; i++)
-        supply->device->upload(supply->device, copies[i], start,
-                               sizeof(double) * fit->network.weights);
+        if (copies[i])
+            supply->device->upload(supply->device, copies[i], start,
+                                   sizeof(double) * fit->network.weights);
     return MARQ_OK;
 }
 
@@ -178,6 +205,12 @@ marq_status fits_look(Fits *fits, Error *error) {
     return device_status(&fits->backend->device, error);
 }
 
+bool fits_halted(Fits *fits) {
+    if (fits->halt == MARQ_RUNNING && fits->ask_host)
+        fits->halt = fits->ask_host(fits->host);
+    return fits->halt != MARQ_RUNNING;
+}
+
 bool fit_due(const Fits *fits, int f, Operation operation) {
     return operation_applies(operation, &fits->states[f]);
 }
@@ -199,15 +232,14 @@ marq_status fit_fetch(const Fits *fits, int f, double *weights, Error *error) {
 marq_status fit_outcome(const Fits *fits, int f, marq_stop stop, Outcome *outcome, Error *error) {
     const FitState *state = &fits->states[f];
     const Scores *mass = &fits->fits[f].mass;
-    *outcome =
-        (Outcome){.stop = state->stop == MARQ_RUNNING ? stop : state->stop,
-                  .iterations = state->iterations,
-                  .trials = state->trials,
-                  .inner_iterations = state->inner_iterations,
-                  .best_iteration = state->best_iteration,
-                  .loss = mass->validation.loss > 0 ? state->best_loss / mass->validation.loss
-                                                    : state->loss / mass->train.loss};
-    if (!isfinite(state->loss))
+    *outcome = (Outcome){.stop = state->stop == MARQ_RUNNING ? stop : state->stop,
+                         .iterations = state->iterations,
+                         .trials = state->trials,
+                         .inner_iterations = state->inner_iterations,
+                         .best_iteration = state->best_iteration,
+                         .loss = state->best_loss /
+                                 (validates(&fits->fits[f]) ? mass->validation : mass->train).loss};
+    if (!isfinite(state->first_loss))
         return BAD_INPUT(error, "the loss overflows at the starting weights: scale the inputs and "
                                 "targets, or start from smaller weights");
     return MARQ_OK;

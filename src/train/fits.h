@@ -16,6 +16,11 @@ typedef struct {
     FitSet *set;
     const FitState *states; /* as of the last fits_look */
     Store store;            /* unused in a pool, whose sets share one */
+
+    /* Collective, or NULL: the stop that the host asks for now, or MARQ_RUNNING. */
+    marq_stop (*ask_host)(void *host);
+    void *host;
+    marq_stop halt; /* its first answer that was a stop */
 } Fits;
 
 /* Collective. The count of these rows over all ranks. */
@@ -43,6 +48,8 @@ void fits_close(Fits *fits);
 void fits_run(const Fits *fits, Operation operation);
 /* Waits for the device, and refreshes `states`. */
 marq_status fits_look(Fits *fits, Error *error);
+/* Collective. Whether the host wants to stop; for a round that may take long, after a look. */
+bool fits_halted(Fits *fits);
 /* Whether the operation applied to fit `f`, or to any, at the last look. */
 bool fit_due(const Fits *fits, int f, Operation operation);
 bool fits_due(const Fits *fits, Operation operation);

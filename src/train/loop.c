@@ -57,34 +57,39 @@ static bool report(Loop *loop, double seconds) {
 }
 
 /* The stop that the host asks for on any rank, or MARQ_RUNNING. */
-static marq_stop host_stop(Loop *loop) {
+static marq_stop ask_host(void *argument) {
+    Loop *loop = argument;
+    const Watch *watch = loop->watch;
     double seconds = clock_seconds() - loop->start;
     double stop = MARQ_RUNNING;
-    if (loop->watch->seconds > 0 && seconds >= loop->watch->seconds)
+    if (watch->seconds > 0 && seconds >= watch->seconds)
         stop = MARQ_STOP_TIME;
-    if (report(loop, seconds))
+    if (report(loop, seconds) || (watch->attend && watch->attend(watch->user)))
         stop = MARQ_STOP_CANCELLED;
     comm_reduce(loop->fits.comm, &stop, 1, COMM_MAX);
     return (marq_stop)stop;
 }
 
-static marq_status iterate(Loop *loop, marq_stop *stop, Error *error) {
+static marq_status iterate(Loop *loop, Error *error) {
     Fits *fits = &loop->fits;
+    fits->ask_host = ask_host;
+    fits->host = loop;
     loop->method->begin(fits);
     TRY(fits_look(fits, error));
-    while ((*stop = host_stop(loop)) == MARQ_RUNNING && fits_due(fits, OP_JUDGE)) {
+    while (!fits_halted(fits) && fits_due(fits, OP_JUDGE)) {
         if (loop->recorded)
             replay_rounds(loop);
         else
             TRY(loop->method->round(fits, error));
         TRY(fits_look(fits, error));
     }
+    /* A round that was cut short may still have made an iteration. */
+    report(loop, clock_seconds() - loop->start);
     return MARQ_OK;
 }
 
-static marq_status collect(const Loop *loop, const Job *job, marq_stop stop, Outcome *outcome,
-                           Error *error) {
-    TRY(fit_outcome(&loop->fits, 0, stop, outcome, error));
+static marq_status collect(const Loop *loop, const Job *job, Outcome *outcome, Error *error) {
+    TRY(fit_outcome(&loop->fits, 0, loop->fits.halt, outcome, error));
     outcome->seconds = clock_seconds() - loop->start;
     return fit_fetch(&loop->fits, 0, job->weights, error);
 }
@@ -94,13 +99,14 @@ static marq_status run_loop(Loop *loop, const Job *job, const Plan *plan, Outcom
     Comm *comm = loop->fits.comm;
     record_rounds(loop, plan);
     loop->start = clock_seconds();
-    marq_stop stop = MARQ_RUNNING;
-    marq_status status = iterate(loop, &stop, error);
+    marq_status status = iterate(loop, error);
     if (status != MARQ_OK) {
         comm_abandon(comm);
         return status;
     }
-    return comm_agree(comm, collect(loop, job, stop, outcome, error), error);
+    TRY(comm_agree(comm, collect(loop, job, outcome, error), error));
+    comm_broadcast(comm, job->weights, sizeof(double) * job->network->weights);
+    return MARQ_OK;
 }
 
 marq_status train_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,

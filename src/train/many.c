@@ -45,8 +45,7 @@ static void give(Shop *shop, const Order *order, marq_status status) {
 }
 
 /* A thread that finds the feed busy trains on. */
-static bool attend(void *user, const marq_iteration *iteration) {
-    (void)iteration;
+static bool attend(void *user) {
     Shop *shop = user;
     if (shop->cancelled || pthread_mutex_trylock(&shop->feeding) != 0)
         return shop->cancelled;
@@ -69,7 +68,7 @@ static void hold_memory(Shop *shop, double bytes) {
 static marq_status fit(Shop *shop, Comm *comm, Backend *backend, Order *order) {
     Plan plan;
     TRY(train_plan(comm, backend, &order->job, order->solver, shop->memory, &plan, &order->error));
-    Watch watch = {.observe = attend, .user = shop};
+    Watch watch = {.attend = attend, .user = shop};
     hold_memory(shop, ceil(plan.bytes));
     marq_status status =
         train_run(comm, backend, &order->job, &plan, &watch, &order->outcome, &order->error);

@@ -7,11 +7,11 @@ static const struct {
     double prior, rate;
 } TABLE[METHODS] = {
     [MARQ_LM] = {&LEVENBERG_MARQUARDT, 1000, 50, 0.5},
-    [MARQ_BR] = {NULL, 1000, 50},
-    [MARQ_CG] = {NULL, 2000, 200, 0.5},
-    [MARQ_SCG] = {NULL, 5000, 300, 0.5},
-    [MARQ_RPROP] = {NULL, 5000, 300, 0.5, 0.1},
-    [MARQ_QUICKPROP] = {NULL, 5000, 300, 0.5, 0.5},
+    [MARQ_BR] = {&LEVENBERG_MARQUARDT, 1000, 50},
+    [MARQ_CG] = {&GRADIENT_DESCENT, 2000, 200, 0.5},
+    [MARQ_SCG] = {&GRADIENT_DESCENT, 5000, 300, 0.5},
+    [MARQ_RPROP] = {&GRADIENT_DESCENT, 5000, 300, 0.5, 0.1},
+    [MARQ_QUICKPROP] = {&GRADIENT_DESCENT, 5000, 300, 0.5, 0.5},
     [MARQ_SGD] = {NULL, 100, 20},
     [MARQ_ADAM] = {NULL, 100, 20},
 };

@@ -16,6 +16,7 @@ typedef struct {
 /* Methods that plan the same System have the same rounds, so their fits may share a set. */
 const Method *method_of(const Job *job);
 
-extern const Method LEVENBERG_MARQUARDT;
+extern const Method LEVENBERG_MARQUARDT; /* lm and br */
+extern const Method GRADIENT_DESCENT;
 
 #endif

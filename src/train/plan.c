@@ -5,24 +5,38 @@
 #include "train/cost.h"
 #include "train/method.h"
 
-static const marq_solver SOLVER_OF[SYSTEMS] = {MARQ_SOLVER_NORMAL, MARQ_SOLVER_DUAL,
+enum { CHOICES = SYSTEM_NONE + 1 };
+
+/* For br, the iterative solver only estimates gamma, so it must be this many times as fast. */
+static const double EXACT_GAMMA_WORTH = 20;
+
+static const marq_solver SOLVER_OF[CHOICES] = {MARQ_SOLVER_NORMAL, MARQ_SOLVER_DUAL,
                                                MARQ_SOLVER_ITERATIVE, MARQ_SOLVER_ITERATIVE};
 
-static bool serves(System system, marq_solver solver) {
-    return solver == MARQ_SOLVER_AUTO || solver == SOLVER_OF[system];
+static bool serves(const Job *job, System system, marq_solver solver) {
+    if (method_of(job) == &GRADIENT_DESCENT)
+        return system == SYSTEM_NONE;
+    return system != SYSTEM_NONE && (solver == MARQ_SOLVER_AUTO || solver == SOLVER_OF[system]);
+}
+
+static double iteration_seconds(const Rates *rates, const Job *job, System system, int64_t rows,
+                                int ranks) {
+    return cost_iteration(rates, job->network, job->rules.method, system, (double)rows, ranks);
 }
 
 /* The cheapest allowed system, or -1. The choice leaves out the number of ranks, and a CPU's
  * latencies, whose weight changes with its threads: more of either must not change the model. */
-static int cheapest(const Backend *backend, const Network *network, int64_t rows,
-                    const bool allowed[SYSTEMS]) {
+static int cheapest(const Backend *backend, const Job *job, int64_t rows,
+                    const bool allowed[CHOICES]) {
     Rates rates = backend->rates;
     if (backend->device.is_host)
         rates.launch_seconds = rates.column_seconds = 0;
     int best = -1;
     double least = INFINITY;
-    for (int system = 0; system < SYSTEMS; system++) {
-        double seconds = cost_iteration(&rates, network, system, (double)rows, 1);
+    for (int system = 0; system < CHOICES; system++) {
+        double seconds = iteration_seconds(&rates, job, system, rows, 1);
+        if (job->rules.method == MARQ_BR && SOLVER_OF[system] == MARQ_SOLVER_ITERATIVE)
+            seconds *= EXACT_GAMMA_WORTH;
         if (allowed[system] && seconds < least) {
             best = system;
             least = seconds;
@@ -31,22 +45,22 @@ static int cheapest(const Backend *backend, const Network *network, int64_t rows
     return best;
 }
 
-/* Most runs end long before their limit: by early stopping, or, with more weights than targets,
- * because the loss soon reaches 0. */
-static int64_t likely_iterations(Comm *comm, const Job *job, double rows) {
+/* Most runs end long before their limit: by early stopping, or for lm with more weights than
+ * targets, because the loss soon reaches 0. */
+static int64_t likely_iterations(Comm *comm, const Job *job, int64_t rows) {
     int64_t likely = job->rules.iterations;
     if (rows_of_all(comm, &job->validation) > 0)
         likely = smaller(likely, 3 * smaller(job->rules.patience, 1000));
-    return rows * job->network->outputs < job->network->weights ? smaller(likely, 30) : likely;
+    bool interpolates = rows * job->network->outputs < job->network->weights;
+    return job->rules.method == MARQ_LM && interpolates ? smaller(likely, 30) : likely;
 }
 
 double train_estimate(Comm *comm, const Rates *rates, const Job *job, marq_solver solver) {
-    double rows = (double)rows_of_all(comm, &job->train);
+    int64_t rows = rows_of_all(comm, &job->train);
     double seconds = INFINITY;
-    for (int system = 0; system < SYSTEMS; system++)
-        if (serves(system, solver))
-            seconds =
-                fmin(seconds, cost_iteration(rates, job->network, system, rows, comm_size(comm)));
+    for (int system = 0; system < CHOICES; system++)
+        if (serves(job, system, solver))
+            seconds = fmin(seconds, iteration_seconds(rates, job, system, rows, comm_size(comm)));
     /* Connecting GPUs is taken to cost twice as much as opening one. */
     seconds = rates->start_seconds * (comm_size(comm) > 1 ? 3 : 1) +
               seconds * (double)likely_iterations(comm, job, rows);
@@ -79,14 +93,14 @@ static Plan plan_for(Comm *comm, const Backend *backend, const Job *job, System 
     Plan plan = {.solver = SOLVER_OF[system],
                  .system = system,
                  .sample_size = cost_sample_size(network, (double)rows),
-                 .iteration_seconds = cost_iteration(&backend->rates, network, system, (double)rows,
-                                                     comm_size(comm))};
+                 .iteration_seconds =
+                     iteration_seconds(&backend->rates, job, system, rows, comm_size(comm))};
     Fit fit;
     fit_describe(&fit, job, &plan, rows);
     /* A matrix of petabytes is only sized, since counting its parts could overflow. */
     double order = (double)system_order(&fit);
-    plan.bytes = system != SYSTEM_DIAGONAL && order > 1e7 ? 2 * sizeof(double) * order * order
-                                                          : fit_bytes(backend, &fit);
+    plan.bytes = is_factored(&fit) && order > 1e7 ? 2 * sizeof(double) * order * order
+                                                  : fit_bytes(backend, &fit);
     comm_reduce(comm, &plan.bytes, 1, COMM_MAX);
     return plan;
 }
@@ -100,12 +114,15 @@ static marq_status refuse(const Job *job, marq_solver solver, int64_t rows, doub
                          "a rank's share of the %" PRId64 " rows is %.0f MB too large for its "
                          "GPU; use more ranks, or the CPU",
                          rows, -memory / 1e6);
+    bool solves = !serves(job, SYSTEM_NONE, solver);
     return BAD_INPUT(
         error,
-        "the %s solver needs %.4g MB of memory on each rank for %d weights and %" PRId64
+        "the %s %s needs %.4g MB of memory on each rank for %d weights and %" PRId64
         " rows, and %.4g MB is available; %s",
-        named ? SOLVER_NAMES[solver] : "leanest", needed / 1e6, network->weights, rows,
-        memory / 1e6,
+        named    ? SOLVER_NAMES[solver]
+        : solves ? "leanest"
+                 : METHOD_NAMES[job->rules.method],
+        solves ? "solver" : "method", needed / 1e6, network->weights, rows, memory / 1e6,
         named ? "--solver auto chooses one that fits" : "use a smaller network or more memory");
 }
 
@@ -115,16 +132,17 @@ marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_
         return BAD_INPUT(error, "this build has no --method %s", METHOD_NAMES[job->rules.method]);
     int64_t rows = rows_of_all(comm, &job->train);
     memory = memory_for_fit(comm, backend, job, memory);
-    Plan plans[SYSTEMS];
-    bool allowed[SYSTEMS];
+    Plan plans[CHOICES];
+    bool allowed[CHOICES] = {0};
     double needed = INFINITY;
-    for (int system = 0; system < SYSTEMS; system++) {
+    for (int system = 0; system < CHOICES; system++) {
+        if (!serves(job, system, solver))
+            continue;
         plans[system] = plan_for(comm, backend, job, system, rows);
-        allowed[system] = serves(system, solver) && plans[system].bytes <= memory;
-        if (serves(system, solver))
-            needed = fmin(needed, plans[system].bytes);
+        allowed[system] = plans[system].bytes <= memory;
+        needed = fmin(needed, plans[system].bytes);
     }
-    int system = cheapest(backend, job->network, rows, allowed);
+    int system = cheapest(backend, job, rows, allowed);
     comm_broadcast(comm, &system, sizeof system);
     if (system < 0)
         return refuse(job, solver, rows, needed, memory, error);

@@ -3,7 +3,8 @@
 #include "core/clock.h"
 #include "train/method.h"
 
-enum { MOST_SLOTS = 512 };
+enum { MOST_SLOTS = 512, SHELVES = SYSTEM_NONE + 1 };
+enum { CHEAP_ROUNDS = 8 }; /* between two looks, where a round may cost less than a look */
 
 typedef enum { SLOT_FREE, SLOT_RUNNING, SLOT_FINISHED } SlotUse;
 
@@ -34,7 +35,7 @@ typedef struct {
     Backend *backend;
     const Feed *feed;
     Store store;
-    Shelf shelves[SYSTEMS];
+    Shelf shelves[SHELVES];
     int held;      /* slots that are not free */
     double taken;  /* bytes, of all slots' memory, outgrown or not */
     Entry waiting; /* for memory, if `waits` */
@@ -42,7 +43,7 @@ typedef struct {
 } Pool;
 
 static void clear_pool(Pool *pool) {
-    for (int s = 0; s < SYSTEMS; s++) {
+    for (int s = 0; s < SHELVES; s++) {
         fits_close(&pool->shelves[s].fits);
         pool->shelves[s] = (Shelf){0};
     }
@@ -51,11 +52,20 @@ static void clear_pool(Pool *pool) {
     pool->taken = 0;
 }
 
+static marq_stop ask_feed(void *pool) {
+    const Feed *feed = ((Pool *)pool)->feed;
+    return feed->attend(feed->user) ? MARQ_STOP_CANCELLED : MARQ_RUNNING;
+}
+
 static marq_status open_shelf(Pool *pool, Shelf *shelf, Error *error) {
     shelf->slots = TAKE(&pool->store.arena, Slot, MOST_SLOTS);
     Fit *fits = TAKE(&pool->store.arena, Fit, MOST_SLOTS);
     TRY(arena_check(&pool->store.arena, error));
-    shelf->fits = (Fits){.comm = pool->comm, .backend = pool->backend, .fits = fits};
+    shelf->fits = (Fits){.comm = pool->comm,
+                         .backend = pool->backend,
+                         .fits = fits,
+                         .ask_host = ask_feed,
+                         .host = pool};
     return pool->backend->open_pool(pool->backend, MOST_SLOTS, &shelf->fits.set, error);
 }
 
@@ -161,7 +171,9 @@ static marq_status queue_round(Shelf *shelf, Error *error) {
     }
     if (!fits_due(&shelf->fits, OP_JUDGE))
         return MARQ_OK;
-    return shelf->method->round(&shelf->fits, error);
+    for (int i = shelf->fits.fits->system == SYSTEM_NONE ? CHEAP_ROUNDS : 1; i > 0; i--)
+        TRY(shelf->method->round(&shelf->fits, error));
+    return MARQ_OK;
 }
 
 /* Fetches the weights of the fits that have stopped, or of all. */
@@ -196,12 +208,12 @@ static void give_finished(Pool *pool, Shelf *shelf) {
 
 /* The feed gets the last round's results, and its turn, while the device works on this one. */
 static marq_status advance(Pool *pool, bool *cancelled, Error *error) {
-    for (int s = 0; s < SYSTEMS; s++)
+    for (int s = 0; s < SHELVES; s++)
         TRY(queue_round(&pool->shelves[s], error));
-    for (int s = 0; s < SYSTEMS; s++)
+    for (int s = 0; s < SHELVES; s++)
         give_finished(pool, &pool->shelves[s]);
     *cancelled = pool->feed->attend(pool->feed->user);
-    for (int s = 0; s < SYSTEMS; s++)
+    for (int s = 0; s < SHELVES; s++)
         TRY(finish_fits(&pool->shelves[s], *cancelled, error));
     return MARQ_OK;
 }
@@ -215,7 +227,7 @@ static marq_status run(Pool *pool, double *seconds, Error *error) {
         TRY(advance(pool, &cancelled, error));
         *seconds += clock_seconds() - start;
     }
-    for (int s = 0; s < SYSTEMS; s++)
+    for (int s = 0; s < SHELVES; s++)
         give_finished(pool, &pool->shelves[s]);
     if (pool->waits)
         pool->feed->give(pool->feed->user, pool->waiting.ticket,

@@ -16,7 +16,7 @@ typedef struct {
 } Job;
 
 typedef struct {
-    marq_solver solver; /* never AUTO */
+    marq_solver solver; /* AUTO only for SYSTEM_NONE */
     System system;
     double sample_size;       /* SYSTEM_SAMPLED */
     double bytes;             /* of device memory for a rank, beyond the rows */
@@ -28,6 +28,7 @@ typedef struct {
     /* Called on every rank with each iteration in turn. If it returns true on any, all stop. */
     bool (*observe)(void *user, const marq_iteration *iteration);
     void *user;
+    bool (*attend)(void *user); /* likewise, within an iteration that may be long; or NULL */
 } Watch;
 
 typedef struct {

@@ -4,13 +4,7 @@
 
 #include "kernels/pass.h"
 #include "kernels/rules.h"
-
-static void score_batch(const Stretch *stretch, const Tile *tile) {
-    Score score = {0, 0};
-    pass_score(tile, stretch->fit, &score);
-    stretch->sum[0] += score.loss;
-    stretch->sum[1] += score.error;
-}
+#include "kernels/update.h"
 
 static void survey_batch(Stretch *stretch, const Tile *tile, Batch batch) {
     const Fit *fit = stretch->fit;
@@ -34,7 +28,7 @@ static void emit_batch(const Stretch *stretch, const Tile *tile, Batch batch) {
 
 static void run_batch(Stretch *stretch, const Tile *tile, Batch batch) {
     const Fit *fit = stretch->fit;
-    if (stretch->pass <= PASS_SCORE)
+    if (stretch->pass <= PASS_EVALUATE)
         pass_load(tile, &fit->network, fit->trial, &stretch->selection.rows, batch);
     else if (stretch->pass != PASS_BEND)
         pass_linearise(tile, fit, &stretch->selection.rows, batch);
@@ -43,7 +37,13 @@ static void run_batch(Stretch *stretch, const Tile *tile, Batch batch) {
         pass_predict(tile, &fit->network, batch, stretch->outputs);
         break;
     case PASS_SCORE:
-        score_batch(stretch, tile);
+    case PASS_EVALUATE:
+        pass_score(tile, fit, stretch->score);
+        if (stretch->pass == PASS_EVALUATE)
+            pass_descend(tile, fit, stretch->sum);
+        break;
+    case PASS_PROBE:
+        pass_probe(tile, fit, batch, stretch->sum);
         break;
     case PASS_GRADIENT:
         pass_gradient(tile, fit, stretch->sum);
@@ -52,7 +52,7 @@ static void run_batch(Stretch *stretch, const Tile *tile, Batch batch) {
         survey_batch(stretch, tile, batch);
         break;
     case PASS_DIAGONAL:
-        pass_diagonal(tile, fit, stretch->sum);
+        pass_diagonal(tile, fit, batch, stretch->sum);
         break;
     case PASS_PRODUCT:
         pass_product(tile, fit, stretch->sum);
@@ -82,14 +82,19 @@ static void run_stretch(Stretch *stretch) {
     }
 }
 
+extern const DenseKernels DENSE_DOUBLE, DENSE_SINGLE;
+
 const Kernels KERNELS = {.name = KERNELS_NAME,
                          .multiply_rate = LANES == 2 ? 8e9 : 5.5e9 * LANES,
                          .activation_rate = LANES == 2 ? 1.8e8 : 1.2e8 * LANES,
                          .pass = run_stretch,
                          .rule = rule_apply,
+                         .update = rule_update,
                          .multiply = multiply,
                          .dots = add_dots,
                          .pairs = form_pairs,
+                         .dense_double = &DENSE_DOUBLE,
+                         .dense_single = &DENSE_SINGLE,
                          .block_update = block_update,
                          .block_factor = block_factor,
                          .block_divide = block_divide};

@@ -1,0 +1,41 @@
+/* Quickprop (Fahlman, 1988). Each weight jumps to the minimum of the parabola through its last two
+ * slopes. */
+#ifndef MARQ_KERNELS_QUICKPROP_H
+#define MARQ_KERNELS_QUICKPROP_H
+
+#include "kernels/descent.h"
+
+TEAM double quickprop_step(double slope, double last_slope, double last_step, double rate) {
+    const double growth = 1.75;
+    if (last_step == 0)
+        return -rate * slope;
+    bool onward = slope * last_step < 0;
+    double fall = last_slope - slope;
+    /* Also the guard on the denominator: a parabola that is too flat, or opens downward, has no
+     * minimum within reach. */
+    bool reachable = -fall * last_step > 0 && fabs(slope) < growth * fabs(fall);
+    double factor = reachable ? slope / fall : onward ? growth : slope == 0 ? 0 : -growth;
+    return factor * last_step - (onward ? rate * slope : 0);
+}
+
+TEAM void rule_quickprop(const Fit *fit) {
+    Arrival arrival = arrive_at(fit, *fit->scores);
+    Slopes slopes = slopes_with(fit, arrival.decay);
+    double squares = 0;
+    TEAM_FOR (p, fit->network.weights) {
+        double weight = fit->trial[p];
+        double slope = slope_at(slopes, fit->gradient[p], weight);
+        double step = quickprop_step(slope, fit->slope[p], fit->step[p], fit->rules.rate);
+        fit->trial[p] = weight + step;
+        fit->slope[p] = slope;
+        fit->step[p] = step;
+        if (arrival.best)
+            fit->best[p] = weight;
+        squares += slope * slope;
+    }
+    arrival.gradient = gradient_norm(team_sum(squares));
+    if (team_leads())
+        record_step(fit, arrival);
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* Rprop with weight backtracking (Riedmiller and Braun, 1993). Each weight has a step size of its
+ * own, and only the signs of its slopes count. */
+#ifndef MARQ_KERNELS_RPROP_H
+#define MARQ_KERNELS_RPROP_H
+
+#include "kernels/descent.h"
+
+/* A weight whose slope changes sign takes back its last step, and forgets that slope. `step` is the
+ * last step, or the one taken back: its size is the one to go on from. */
+TEAM double rprop_move(double slope, double *last_slope, double *step) {
+    const double growth = 1.2, shrinkage = 0.5, least = 1e-12, most = 50;
+    double agreement = slope * *last_slope;
+    double last = *step;
+    double size = fabs(last) * (agreement > 0 ? growth : agreement < 0 ? shrinkage : 1);
+    size = size < least ? least : size > most ? most : size;
+    double move = slope > 0 ? -size : size;
+    *step = move;
+    *last_slope = agreement < 0 ? 0 : slope;
+    return agreement < 0 ? -last : slope == 0 ? 0 : move;
+}
+
+TEAM void rule_rprop(const Fit *fit) {
+    Arrival arrival = arrive_at(fit, *fit->scores);
+    Slopes slopes = slopes_with(fit, arrival.decay);
+    bool begun = fit->state->begun;
+    double squares = 0;
+    TEAM_FOR (p, fit->network.weights) {
+        double weight = fit->trial[p];
+        double slope = slope_at(slopes, fit->gradient[p], weight);
+        double last_slope = fit->slope[p];
+        double step = begun ? fit->step[p] : fit->rules.rate;
+        fit->trial[p] = weight + rprop_move(slope, &last_slope, &step);
+        fit->slope[p] = last_slope;
+        fit->step[p] = step;
+        if (arrival.best)
+            fit->best[p] = weight;
+        squares += slope * slope;
+    }
+    arrival.gradient = gradient_norm(team_sum(squares));
+    if (team_leads())
+        record_step(fit, arrival);
+}
+
+#endif
