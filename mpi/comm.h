@@ -58,6 +58,10 @@ bool comm_shares_gpu(const Comm *comm);
 /* On the device's memory, in order with its other work. Broadcasts are from rank 0. Failures are
  * sticky, and comm_wait reports them. Call it before a download, which has no time-out. */
 void comm_device_sum(Comm *comm, double *values, int64_t count);
+/* Of floats if `single`, and else of doubles. If comm_queues, it only queues work, on `stream`.
+ * Otherwise it waits for the device's own stream and for the sum. */
+void comm_stream_sum(Comm *comm, void *values, int64_t count, bool single, void *stream);
+bool comm_queues(const Comm *comm);
 void comm_device_broadcast(Comm *comm, void *data, size_t bytes);
 /* Waits until the device is idle. Fails if the device or NCCL does, or a NCCL collective makes no
  * progress within the time-out. A failure of NCCL abandons the job. Not collective. */

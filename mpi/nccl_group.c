@@ -104,11 +104,12 @@ void nccl_close(NcclGroup *group) {
     free(group);
 }
 
-void nccl_sum(NcclGroup *group, double *values, size_t count, void *stream) {
+void nccl_sum(NcclGroup *group, void *values, size_t count, bool single, void *stream) {
     group->pending = true;
     if (group->result == ncclSuccess)
         group->result =
-            group->ncclAllReduce(values, values, count, ncclFloat64, ncclSum, group->comm, stream);
+            group->ncclAllReduce(values, values, count, single ? ncclFloat32 : ncclFloat64, ncclSum,
+                                 group->comm, stream);
 }
 
 void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream) {
@@ -148,7 +149,7 @@ marq_status nccl_join(NcclGroup *group, const NcclTicket *ticket, int rank, int 
 }
 
 void nccl_close(NcclGroup *group) {}
-void nccl_sum(NcclGroup *group, double *values, size_t count, void *stream) {}
+void nccl_sum(NcclGroup *group, void *values, size_t count, bool single, void *stream) {}
 void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream) {}
 
 marq_status nccl_poll(NcclGroup *group, bool idle, bool *pending, Error *error) {

@@ -19,7 +19,7 @@ marq_status nccl_join(NcclGroup *group, const NcclTicket *ticket, int rank, int 
 void nccl_close(NcclGroup *group);
 
 /* Queued on a cudaStream_t, in place. Failures are sticky. */
-void nccl_sum(NcclGroup *group, double *values, size_t count, void *stream);
+void nccl_sum(NcclGroup *group, void *values, size_t count, bool single, void *stream);
 void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream);
 
 /* Reports failures. `idle` says that the stream has drained; `pending`, that it has not done so

@@ -28,6 +28,14 @@ static inline size_t comm_piece(const Comm *comm, size_t done, size_t bytes) {
     return bytes - done < comm->piece_bytes ? bytes - done : comm->piece_bytes;
 }
 
+static inline size_t comm_real_size(bool single) {
+    return single ? sizeof(float) : sizeof(double);
+}
+
+/* comm_reduce, of floats if `single`, and else of doubles. */
+void comm_reduce_bytes(Comm *comm, char *values, size_t bytes, bool single,
+                       CommOperation operation);
+
 /* Sleeps between two polls, for a small share of the time waited `since` a clock_seconds. */
 void comm_doze(double since);
 

@@ -119,11 +119,11 @@ bool comm_shares_gpu(const Comm *comm) {
 
 /* The staged functions cut a message exactly as the host's do, so a job may mix CPUs and GPUs. A
  * failed device still takes part, so that no rank hangs before comm_wait reports it. */
-static void staged_sum(Comm *comm, char *values, size_t bytes) {
+static void staged_sum(Comm *comm, char *values, size_t bytes, bool single) {
     for (size_t done = 0; done < bytes; done += comm->piece_bytes) {
         size_t piece = comm_piece(comm, done, bytes);
         comm->device->download(comm->device, comm->staging, values + done, piece);
-        comm_reduce(comm, comm->staging, (int64_t)(piece / sizeof(double)), COMM_SUM);
+        comm_reduce_bytes(comm, comm->staging, piece, single, COMM_SUM);
         comm->device->upload(comm->device, values + done, comm->staging, piece);
     }
 }
@@ -139,13 +139,22 @@ static void staged_broadcast(Comm *comm, char *data, size_t bytes) {
     }
 }
 
-void comm_device_sum(Comm *comm, double *values, int64_t count) {
+void comm_stream_sum(Comm *comm, void *values, int64_t count, bool single, void *stream) {
+    size_t bytes = (size_t)count * comm_real_size(single);
     if (comm->nccl)
-        nccl_sum(comm->nccl, values, (size_t)count, comm->device->stream);
+        nccl_sum(comm->nccl, values, (size_t)count, single, stream);
     else if (comm->staging)
-        staged_sum(comm, (char *)values, (size_t)count * sizeof *values);
+        staged_sum(comm, values, bytes, single);
     else
-        comm_reduce(comm, values, count, COMM_SUM);
+        comm_reduce_bytes(comm, values, bytes, single, COMM_SUM);
+}
+
+bool comm_queues(const Comm *comm) {
+    return comm->nccl != NULL;
+}
+
+void comm_device_sum(Comm *comm, double *values, int64_t count) {
+    comm_stream_sum(comm, values, count, false, comm->nccl ? comm->device->stream : NULL);
 }
 
 void comm_device_broadcast(Comm *comm, void *data, size_t bytes) {

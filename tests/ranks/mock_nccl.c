@@ -1,6 +1,7 @@
 /* Stands in for libnccl.so.2, over MPI and host memory. It tests the code around NCCL, not NCCL.
  * MOCK_NCCL_FAULT names the step that fails on this rank. */
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,9 +59,12 @@ const char *ncclGetLastError(ncclComm_t comm) {
 ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
                            ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
                            cudaStream_t stream) {
-    if (sendbuff != recvbuff || datatype != ncclFloat64 || op != ncclSum || !comm || !stream)
+    bool single = datatype == ncclFloat32;
+    if (sendbuff != recvbuff || (!single && datatype != ncclFloat64) || op != ncclSum || !comm ||
+        !stream)
         return ncclInvalidArgument;
-    MPI_Allreduce(MPI_IN_PLACE, recvbuff, (int)count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, recvbuff, (int)count, single ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM,
+                  MPI_COMM_WORLD);
     return step("sum");
 }
 

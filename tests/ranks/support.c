@@ -63,7 +63,23 @@ marq_status attach(Fixture *fixture, marq_reduce reduce) {
     return comm_attach(fixture->comm, &fixture->gpu.device, reduce, &fixture->error);
 }
 
+static void check_sum_of_floats(Fixture *fixture) {
+    enum { COUNT = 37 };
+    Device *device = &fixture->gpu.device;
+    float values[COUNT + 1], *on_device = device->allocate(device, sizeof values);
+    for (int i = 0; i <= COUNT; i++)
+        values[i] = (float)(2 * fixture->rank + i);
+    device->upload(device, on_device, values, sizeof values);
+    comm_stream_sum(fixture->comm, on_device, COUNT, true, device->stream);
+    device->download(device, values, on_device, sizeof values);
+    for (int i = 0; i < COUNT; i++)
+        assert_true(values[i] == (float)(fixture->size * (fixture->size - 1 + i)));
+    assert_true(values[COUNT] == (float)(2 * fixture->rank + COUNT));
+    assert_true(comm_queues(fixture->comm) == !strcmp(comm_transport(fixture->comm), "nccl"));
+}
+
 void check_device_collectives(Fixture *fixture) {
+    check_sum_of_floats(fixture);
     enum { COUNT = 23 };
     Device *device = &fixture->gpu.device;
     double values[2 * COUNT], *on_device = device->allocate(device, sizeof values);
