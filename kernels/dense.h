@@ -25,8 +25,8 @@ typedef enum {
     /* These take z = in x link', or with `backward` in x link, without its extra column. */
     STAGE_ACTIVATE, /* out = f(z), with dropout; or see `sign`, `drawn` and `other` */
     STAGE_DERIVE,   /* out = z f'(other), with the dropout of the stage that wrote `other` */
-    STAGE_REBUILD,  /* out = weight (other - f(z)), and its squares are scored */
-    STAGE_LOSS,     /* out = weight output_descent(z, targets), and output_score is scored */
+    STAGE_REBUILD,  /* out = weight (other - f(z)), and weight (other - f(z))^2 is scored as loss */
+    STAGE_LOSS,     /* out = output_descent of each cell, and weight x output_score is scored */
 
     /* Moves the link along the sum over the terms of deltas' x values. It takes effect when the
      * step ends, and no later stage of the step writes what it reads. A link has at most one. */

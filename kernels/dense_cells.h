@@ -148,16 +148,6 @@ GENERIC Real cell_extra(const Formula *f, Real weight) {
                      : f->kind == STAGE_GATHER || f->kind == STAGE_ACTIVATE;
 }
 
-/* Turns a row's targets into half the loss's fall for each unit of z, given its outputs. */
-PORTABLE void output_descent(OutputStage stage, const double *outputs, double *targets) {
-    Derivative derivative = derivative_of(stage.activation);
-    for (int k = 0; k < stage.count * stage.stride; k += stage.stride) {
-        double slope = stage.loss == MARQ_SQUARED_ERROR ? derivative_at(derivative, outputs[k])
-                                                        : stage.activation.slope;
-        targets[k] = isnan(targets[k]) ? 0 : slope * (targets[k] - outputs[k]);
-    }
-}
-
 PORTABLE double scheduled_rate(const Optimiser *optimiser, int64_t step) {
     double done = (double)step / (double)optimiser->steps;
     double rate = optimiser->rate;

@@ -6,26 +6,18 @@
 #include "kernels/activation.h"
 #include "kernels/cpu/vector/lanes.h"
 
-enum { PATCH_FEATURES = 6, PATCH_VECTORS = REGISTERS / 8, PATCH_ROWS = PATCH_VECTORS * LANES };
-
 /* Features `j` to j + count and rows `r` to r + PATCH_ROWS. `count` and `sign` are constants. */
 INLINE void multiply_patch(const Product *product, int64_t stride, int j, int r, int count,
                            int sign) {
-    Vector sums[PATCH_FEATURES][PATCH_VECTORS];
+    Patch sums;
     double *out = product->out + j * stride + r;
-    UNROLLED (int f = 0; f < count; f++)
-        UNROLLED (int v = 0; v < PATCH_VECTORS; v++)
-            sums[f][v] = product->add ? load(out + f * stride + v * LANES) : (Vector){0};
+    patch_load(sums, count, PATCH_VECTORS, out, stride, product->add);
     int64_t down = product->down;
     const double *matrix = product->matrix + j * down;
     const double *in = product->in + r;
     for (int i = 0; i < product->inputs; i++, matrix += product->across, in += stride)
-        UNROLLED (int f = 0; f < count; f++)
-            UNROLLED (int v = 0; v < PATCH_VECTORS; v++)
-                sums[f][v] += sign * (matrix[f * down] * load(in + v * LANES));
-    UNROLLED (int f = 0; f < count; f++)
-        UNROLLED (int v = 0; v < PATCH_VECTORS; v++)
-            store(out + f * stride + v * LANES, sums[f][v]);
+        patch_add(sums, count, PATCH_VECTORS, matrix, down, in, sign);
+    patch_store(sums, count, PATCH_VECTORS, out, stride);
 }
 
 INLINE void multiply_rows(const Product *product, int stride, int r, int sign) {
