@@ -86,7 +86,7 @@ static RawColumn *draw_raw_columns(Problem *problem) {
         raw[i] = (RawColumn){values[0], 1 + values[1], values[2]};
     }
     for (int k = 0; k < network->outputs; k++)
-        raw[network->inputs + k] = (RawColumn){0, 2 << k, NAN};
+        raw[network->inputs + k] = (RawColumn){0, 2 << k % 8, NAN};
     return raw;
 }
 
@@ -123,7 +123,7 @@ static void describe(Problem *problem) {
                            problem->network.layer[l].outputs);
 }
 
-static void fill(Problem *problem, int64_t rows, bool weighted, double missing) {
+static void draw_data(Problem *problem, int64_t rows, bool weighted, double missing) {
     const Network *network = &problem->network;
     double scaling = network->loss == MARQ_SQUARED_ERROR;
     problem->centre = draw_vector(problem, network->outputs, -scaling, scaling);
@@ -136,12 +136,17 @@ static void fill(Problem *problem, int64_t rows, bool weighted, double missing) 
     problem->given_validation =
         indexed ? draw_indexed(problem, &problem->validation, missing) : problem->validation;
     problem->weights = draw_weights(problem);
+    describe(problem);
+}
+
+static void fill(Problem *problem, int64_t rows, bool weighted, double missing) {
+    const Network *network = &problem->network;
+    draw_data(problem, rows, weighted, missing);
     problem->trial = draw_weights(problem);
     problem->direction = draw_weights(problem);
     problem->jacobian = problem_vector(problem, problem_entries(problem) * network->weights);
     problem->residual = problem_vector(problem, problem_entries(problem));
     reference_linearise(problem);
-    describe(problem);
 }
 
 static Activation draw_activation(Problem *problem, marq_activation kind) {
@@ -153,15 +158,27 @@ static Activation draw_activation(Problem *problem, marq_activation kind) {
     return activation;
 }
 
+/* By the seed, each output with squared error, and then the two with cross-entropy. */
+static const marq_activation OUTPUTS[] = {MARQ_LINEAR, MARQ_TANH,     MARQ_LOGISTIC, MARQ_BIPOLAR,
+                                          MARQ_RELU,   MARQ_LOGISTIC, MARQ_SOFTMAX};
+
+/* Takes the hidden layers' activations, and adds the last. */
+static void finish_network(Problem *problem, int depth, int64_t *widths, Activation *activations) {
+    int pairing = problem->seed % COUNT(OUTPUTS);
+    activations[depth - 1] = draw_activation(problem, OUTPUTS[pairing]);
+    marq_loss loss = pairing < 5 ? MARQ_SQUARED_ERROR : MARQ_CROSS_ENTROPY;
+    Error error;
+    assert_ok(network_init(&problem->network, depth, widths, activations, loss, &error), &error);
+}
+
+static bool has_softmax(int seed) {
+    return OUTPUTS[seed % COUNT(OUTPUTS)] == MARQ_SOFTMAX;
+}
+
 void problem_random(Problem *problem, int seed) {
     static const int64_t rows[] = {37, 0, 1, 2, 31, 64, 129, 333, 700, 1501};
     static const int64_t sizes[] = {1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 17, 26};
-    /* Each output with squared error, and then the two with cross-entropy. */
-    static const marq_activation outputs[] = {MARQ_LINEAR,  MARQ_TANH, MARQ_LOGISTIC,
-                                              MARQ_BIPOLAR, MARQ_RELU, MARQ_LOGISTIC,
-                                              MARQ_SOFTMAX};
     *problem = (Problem){.seed = seed};
-    int pairing = seed % COUNT(outputs);
     int depth = 1 + draw_below(problem, 5);
     int64_t widths[6];
     Activation activations[5];
@@ -169,13 +186,25 @@ void problem_random(Problem *problem, int seed) {
         widths[l] = sizes[draw_below(problem, COUNT(sizes))];
         activations[l] = draw_activation(problem, draw_below(problem, MARQ_SOFTMAX));
     }
-    widths[depth] = sizes[draw_below(problem, 7)] + (outputs[pairing] == MARQ_SOFTMAX);
-    activations[depth - 1] = draw_activation(problem, outputs[pairing]);
-    marq_loss loss = pairing < 5 ? MARQ_SQUARED_ERROR : MARQ_CROSS_ENTROPY;
-    Error error;
-    assert_ok(network_init(&problem->network, depth, widths, activations, loss, &error), &error);
+    widths[depth] = sizes[draw_below(problem, 7)] + has_softmax(seed);
+    finish_network(problem, depth, widths, activations);
     bool weighted = draw_below(problem, 2);
     fill(problem, rows[seed % COUNT(rows)], weighted, 0.2 * draw_below(problem, 2));
+}
+
+void problem_wide(Problem *problem, int seed, const int64_t *given_widths, int64_t rows) {
+    *problem = (Problem){.seed = seed};
+    int64_t widths[MAX_LAYERS + 1] = {given_widths[0]};
+    Activation activations[MAX_LAYERS];
+    int depth = 0;
+    for (; given_widths[depth + 1]; depth++) {
+        widths[depth + 1] = given_widths[depth + 1];
+        activations[depth] = draw_activation(problem, (seed + depth) % MARQ_SOFTMAX);
+    }
+    widths[depth] += has_softmax(seed) && widths[depth] == 1;
+    finish_network(problem, depth, widths, activations);
+    bool weighted = draw_below(problem, 2);
+    draw_data(problem, rows, weighted, 0.2 * draw_below(problem, 2));
 }
 
 void problem_shaped(Problem *problem, const int64_t *widths, int64_t rows) {

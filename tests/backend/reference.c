@@ -117,8 +117,8 @@ static int class_of(const Problem *problem, const double *values) {
     return best;
 }
 
-static Score row_score(const Problem *problem, const double *outputs, const double *targets,
-                       marq_measure measure) {
+Score reference_row_score(const Problem *problem, const double *outputs, const double *targets,
+                          marq_measure measure) {
     Score score = {0, 0};
     for (int k = 0; k < problem->network.outputs; k++) {
         if (isnan(targets[k]))
@@ -148,7 +148,7 @@ Score reference_score(Problem *problem, const double *weights, const Rows *rows,
     long double error = 0;
     for (int64_t n = 0; n < rows->count; n++) {
         const double *targets = rows->targets + n * problem->network.outputs;
-        Score score = row_score(problem, trace_row(&trace, rows, n), targets, measure);
+        Score score = reference_row_score(problem, trace_row(&trace, rows, n), targets, measure);
         loss += row_weight(rows, n) * score.loss;
         error += row_weight(rows, n) * score.error;
     }
@@ -243,4 +243,43 @@ double *reference_norms(Problem *problem) {
     for (int64_t n = 0; n < problem->train.count; n++)
         norms[n] = dot(problem->jacobian + n * length, 1, problem->jacobian + n * length, length);
     return norms;
+}
+
+/* J'J + decay I, or JJ' + decay I if that is smaller. */
+static double *damped_gram(Problem *problem, double decay, int64_t order) {
+    int64_t weights = problem->network.weights;
+    bool dual = order < weights;
+    int64_t terms = dual ? weights : problem_entries(problem);
+    int64_t down = dual ? weights : 1, across = dual ? 1 : weights;
+    double *gram = problem_vector(problem, order * order);
+    for (int64_t at = 0; at < order * order; at++) {
+        const double *left = problem->jacobian + at / order * down;
+        const double *right = problem->jacobian + at % order * down;
+        gram[at] = at / order == at % order ? decay : 0;
+        for (int64_t t = 0; t < terms; t++)
+            gram[at] += left[t * across] * right[t * across];
+    }
+    return gram;
+}
+
+/* By Gauss-Jordan elimination in place. */
+double reference_gamma(Problem *problem, double decay) {
+    int64_t order = smaller(problem->network.weights, problem_entries(problem));
+    double *matrix = damped_gram(problem, decay, order);
+    for (int64_t k = 0; k < order; k++) {
+        double *pivot_row = matrix + k * order, pivot = pivot_row[k];
+        pivot_row[k] = 1;
+        for (int64_t j = 0; j < order; j++)
+            pivot_row[j] /= pivot;
+        for (double *row = matrix; row < matrix + order * order; row += order) {
+            double share = row == pivot_row ? 0 : row[k];
+            row[k] -= share;
+            for (int64_t j = 0; j < order; j++)
+                row[j] -= share * pivot_row[j];
+        }
+    }
+    double gamma = 0;
+    for (int64_t k = 0; k < order; k++)
+        gamma += 1 - decay * matrix[k * order + k];
+    return gamma;
 }

@@ -9,6 +9,8 @@
 long double reference_activation(Activation f, long double x);
 /* Row-major, for each of the rows. */
 double *reference_outputs(Problem *problem, const double *weights, const Rows *rows);
+Score reference_row_score(const Problem *problem, const double *outputs, const double *targets,
+                          marq_measure measure);
 Score reference_score(Problem *problem, const double *weights, const Rows *rows,
                       marq_measure measure);
 
@@ -22,5 +24,7 @@ double *reference_push(Problem *problem, const double *vector);
 double *reference_pull(Problem *problem, const double *vector);
 /* The squared norm in J of each training row. */
 double *reference_norms(Problem *problem);
+/* trace (J'J (J'J + decay I)^-1) */
+double reference_gamma(Problem *problem, double decay);
 
 #endif

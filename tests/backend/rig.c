@@ -39,7 +39,7 @@ static const void *place(Rig *rig, const void *host, int64_t count) {
     return copy;
 }
 
-static Rows place_rows(Rig *rig, const Network *network, Rows rows) {
+Rows rig_place_rows(Rig *rig, const Network *network, Rows rows) {
     int64_t stored = rows.index ? rows.stored : rows.count;
     rows.inputs = place(rig, rows.inputs, stored * network->inputs);
     rows.targets = place(rig, rows.targets, stored * network->outputs);
@@ -66,7 +66,9 @@ static void carve_fit(Region *region, Fit *fit) {
     fit->step = carve(region, 2 * weights);
     fit->matrix = carve(region, matrix_entries(fit));
     if (fit->system != SYSTEM_NORMAL)
-        fit->gradient = carve(region, weights + 1);
+        fit->gradient = carve(region, weights + (fit->system == SYSTEM_NONE ? SCORE_ENTRIES : 1));
+    if (fit->rules.method == MARQ_BR)
+        fit->traces = carve(region, trace_parts(fit));
     if (fit->system == SYSTEM_DUAL) {
         fit->residual = carve(region, system_order(fit));
         fit->weights_tangent = carve(region, system_order(fit));
@@ -101,12 +103,15 @@ static Fit describe_fit(Rig *rig, const Problem *problem) {
     const Network *network = &problem->network;
     Fit fit = {.system = rig->system,
                .network = *network,
-               .train = place_rows(rig, network, problem->given_train),
-               .validation = place_rows(rig, network, problem->given_validation),
+               .train = rig_place_rows(rig, network, problem->given_train),
+               .validation = rig_place_rows(rig, network, problem->given_validation),
                .mass = {{1, 1}, {1, 1}},
                .constant_loss = 1,
                .noise_share = 1,
-               .rules = {.measure = rig->measure, .inner_iterations = 9, .seed = 77},
+               .rules = {.method = rig->method,
+                         .measure = rig->measure,
+                         .inner_iterations = 9,
+                         .seed = 77},
                .centre = place(rig, problem->centre, network->outputs),
                .spread = place(rig, problem->spread, network->outputs),
                .all_rows = (double)problem->train.count};

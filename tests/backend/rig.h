@@ -23,6 +23,7 @@ typedef struct {
     Problem *problem; /* the first of `count` */
     int count;        /* 0 means 1 */
     marq_measure measure;
+    marq_method method;
     int64_t sample_capacity; /* 0 means all rows */
 
     Fit fits[MOST_FITS];
@@ -41,6 +42,8 @@ void rig_run(Rig *rig, Operation operation);
 FitState rig_state(Rig *rig, int fit);
 void rig_set_state(Rig *rig, int fit, const FitState *state);
 
+/* A copy in the device's memory. Only the rig's `backend` need be set. */
+Rows rig_place_rows(Rig *rig, const Network *network, Rows rows);
 /* The copy belongs to the first problem. */
 double *rig_fetch(Rig *rig, const void *from, int64_t count);
 void rig_store(Rig *rig, double *to, const double *host, int64_t count);
