@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "kernels/dense.h"
 #include "kernels/fit.h"
+#include "kernels/map.h"
 
 typedef enum {
     /* These linearise, and apply to the fits that have moved. */
@@ -61,6 +62,9 @@ PORTABLE bool operation_factors(Operation operation) {
     return operation == OP_FACTOR_SOLVE || operation == OP_FACTOR_UNDAMPED;
 }
 
+/* The share of a device's free memory that plans may count on. */
+static const double USABLE_MEMORY = 0.9;
+
 /* Nominal rates for the cost model: constants of the hardware, never timings. */
 typedef struct {
     double matrix_rate;     /* multiply-adds a second in J'J and JJ' */
@@ -70,6 +74,8 @@ typedef struct {
     double column_seconds;  /* the least time that a factorisation takes for each column */
     double launch_seconds;  /* the least time that an operation takes */
     double start_seconds;   /* to open the back end */
+    double dense_rates[MARQ_BFLOAT16 + 1]; /* multiply-adds a second in dense.h, by precision */
+    double stage_seconds;                  /* the least time that a stage there takes */
 } Rates;
 
 /* A back end's plans and workspace for a set of fits. */
@@ -108,6 +114,7 @@ struct Backend {
     marq_status (*predict)(Backend *, const Network *, const double *weights, const double *inputs,
                            int64_t count, double *outputs, Error *);
     Engines engines; /* for the minibatch methods */
+    MapOperations maps;
 
     /* Also frees what Device.allocate gave. */
     void (*close)(Backend *);
@@ -129,6 +136,10 @@ static inline Rates gpu_typical_rates(void) {
     rates.column_seconds = 1.5e-7;
     rates.launch_seconds = 4e-6;
     rates.start_seconds = 0.5;
+    rates.dense_rates[MARQ_FLOAT64] = rates.dense_rates[MARQ_FLOAT32] = 15e12;
+    rates.dense_rates[MARQ_TF32] = 60e12;
+    rates.dense_rates[MARQ_BFLOAT16] = 100e12;
+    rates.stage_seconds = 4e-6;
     return rates;
 }
 

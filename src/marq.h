@@ -86,7 +86,7 @@ typedef enum {
     MARQ_STOP_VALIDATION,
     MARQ_STOP_CANCELLED,
     MARQ_STOP_DIVERGED, /* the steps were too long; a note says what to lower */
-    MARQ_STOP_STALLED   /* cg or scg finds no lower loss, even straight downhill */
+    MARQ_STOP_CONVERGED /* cg or scg finds nothing lower, or br has settled */
 } marq_stop;
 
 /* One iteration of training. Iteration 0 is the start. Validation figures are NaN without
@@ -106,13 +106,23 @@ typedef struct {
     double gamma; /* br's effective number of weights; 0 for other methods */
 } marq_iteration;
 
+/* One epoch of a stage of pretraining. Epoch 0 is the start, and has no error. */
+typedef struct {
+    const char *stage; /* "cd" or "autoencoder" */
+    int layer;         /* that "cd" trains, from 1; or 0 */
+    int64_t epoch, epochs;
+    double seconds; /* since training began */
+    double error;   /* the mean square of what the reconstructions missed */
+    double rate;
+} marq_pretraining;
+
 typedef enum { MARQ_REGRESS, MARQ_CLASSIFY } marq_task;
 
 /* MARQ_COMMON centres each column, and divides all by the root of their mean variance. */
 typedef enum { MARQ_ZSCORE, MARQ_MINMAX, MARQ_UNSCALED, MARQ_COMMON } marq_scale;
 
 /* How a search deals rows into folds. */
-typedef enum { MARQ_SHUFFLED, MARQ_STRATIFIED, MARQ_CONTIGUOUS } marq_split;
+typedef enum { MARQ_SHUFFLED, MARQ_STRATIFIED, MARQ_CONTIGUOUS, MARQ_FORWARD } marq_split;
 
 /* In a setting that takes an enumeration's value: let marq choose. */
 enum { MARQ_AUTO = -1 };
@@ -192,6 +202,22 @@ typedef struct {
     int conjugacy; /* a marq_conjugacy */
     /* Called on every rank within an iteration that may be long. True stops as `progress` does. */
     bool (*interrupted)(void *user);
+
+    int64_t batch;   /* 0: sized to the data */
+    int schedule;    /* a marq_schedule */
+    double momentum; /* or MARQ_AUTO */
+    double weight_decay, dropout, input_dropout;
+    const char *pretrain; /* "cd:20,autoencoder:20"; with it, `target` may be "none" */
+    int64_t cd_steps;
+    double cd_rate, autoencoder_rate; /* 0: sized to the layers */
+    /* As `progress`, after each epoch of pretraining. */
+    bool (*pretraining_progress)(void *user, const marq_pretraining *epoch);
+    int64_t layer; /* predictions are the values of this hidden layer, from 1; or 0 */
+
+    const char *lags, *input_lags; /* "3", or "1:3,24" */
+    int closed_loop;               /* 0 or 1 */
+    const char *keep;              /* columns */
+    int no_target;                 /* 0 or 1 */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -202,12 +228,17 @@ typedef struct {
     double r2;             /* the mean of each output's */
     double relative_error; /* MARQ_MEAN_RELATIVE */
     double accuracy;
+    /* A map's: the mean scaled distance to the winning node, which is also its loss, and the share
+     * of rows whose two nearest nodes do not touch. */
+    double quantization_error, topographic_error;
 } marq_scores;
 
 typedef struct {
     marq_stop stop;
     int64_t iterations;
     marq_scores train, validation, test;
+    int64_t pretraining_epochs;
+    const char *too_high; /* after MARQ_STOP_DIVERGED, the option to lower, such as "rate" */
 } marq_result;
 
 MARQ_API const char *marq_version(void);
@@ -280,7 +311,7 @@ MARQ_API marq_status marq_evaluate(marq_context *context, const marq_model *mode
 /* Not collective. Fills `predictions`, rows x marq_prediction_width, from the caller's arrays. A
  * row holds the targets, or each class's probability and then the index of the predicted class.
  * For an ensemble these are means, and the row starts with the standard deviation over the members
- * of each target or probability. */
+ * of each target or probability. With lags, the rows that lack a past get NaN. */
 MARQ_API marq_status marq_predict(marq_context *context, const marq_model *model,
                                   const marq_data *data, const marq_settings *settings,
                                   double *predictions);
@@ -315,6 +346,9 @@ MARQ_API marq_status marq_example(marq_context *context, const char *name,
 /* These are not collective. */
 MARQ_API void marq_free(marq_model *model);
 MARQ_API int marq_prediction_width(const marq_model *model);
+/* How many neurons hidden layer `layer` has, from 1, or 0 if there is none such. It is the width of
+ * a prediction with that marq_settings.layer. */
+MARQ_API int marq_layer_width(const marq_model *model, int64_t layer);
 /* How many networks an ensemble holds; 0 for a plain network. */
 MARQ_API int marq_ensemble_size(const marq_model *model);
 /* NULL past the last class, and for a regression. */

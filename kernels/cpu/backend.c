@@ -8,6 +8,7 @@
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/library.h"
 #include "kernels/cpu/machine.h"
+#include "kernels/cpu/map.h"
 #include "kernels/cpu/matrices.h"
 #include "kernels/cpu/passes.h"
 
@@ -241,7 +242,10 @@ static void close_backend(Backend *backend) {
 
 static Rates cpu_rates(const Kernels *kernels, int threads) {
     double cores = 1 + 0.8 * (threads - 1);
-    return (Rates){.matrix_rate = cores * kernels->multiply_rate,
+    double single = 2 * cores * kernels->multiply_rate;
+    return (Rates){.dense_rates = {single / 2, single, single, single},
+                   .stage_seconds = 2e-7,
+                   .matrix_rate = cores * kernels->multiply_rate,
                    .factor_rate = 0.85 * cores * kernels->multiply_rate,
                    .pass_rate = cores * kernels->multiply_rate,
                    .activation_rate = cores * kernels->activation_rate,
@@ -271,6 +275,7 @@ marq_status cpu_open_with(const Kernels *kernels, int threads, Backend **backend
                              .look = look,
                              .predict = predict,
                              .engines = cpu_engines(),
+                             .maps = cpu_maps(),
                              .close = close_backend};
     (void)snprintf(cpu->backend.device.name, sizeof cpu->backend.device.name,
                    "CPU (%s, %d thread%s)", kernels->name, threads, threads == 1 ? "" : "s");

@@ -97,6 +97,7 @@ typedef struct {
 } PairRun;
 
 typedef struct DenseKernels DenseKernels; /* see dense_kernels.h */
+typedef struct MapLoops MapLoops;         /* see map.h */
 
 typedef struct {
     const char *name;
@@ -118,6 +119,7 @@ typedef struct {
     void (*block_divide)(double *block, const double *factor);
 
     const DenseKernels *dense_double, *dense_single;
+    const MapLoops *maps;
 
     /* If set, the kernels may only be used by a `work` that this calls. */
     void (*confine)(void (*work)(void *), void *argument);

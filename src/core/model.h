@@ -3,6 +3,7 @@
 #define MARQ_CORE_MODEL_H
 
 #include "core/arena.h"
+#include "core/map.h"
 #include "core/network.h"
 
 /* A column of the user's data, and how it becomes network inputs or outputs. */
@@ -20,7 +21,13 @@ typedef struct {
     double *centre, *spread;
 } Scaling;
 
-enum { MAX_MEMBERS = 10000 };
+/* How many rows back, rising. */
+typedef struct {
+    int count;
+    int *steps;
+} Lags;
+
+enum { MAX_MEMBERS = 10000, MAX_LAG = 100000 };
 
 typedef struct Model {
     Arena arena; /* owns all that the fields below point to */
@@ -32,6 +39,9 @@ typedef struct Model {
     int file_columns; /* how many it had, unused ones included */
     int input_count, target_count;
     Variable *inputs, *targets; /* a classifier has one target, with categories */
+    /* For a time series, the network takes the coded inputs at each of the first lags, of which
+     * there is then at least one, and then the coded targets at each of the second. */
+    Lags input_lags, target_lags;
     Scaling input_scaling, output_scaling;
     double *fill; /* for each network input: the raw value that stands in for a missing one */
 
@@ -44,7 +54,43 @@ typedef struct Model {
      * ensemble's own are its first member's. */
     int member_count;
     struct Model *members;
+
+    /* A map has no layers, weights or output scaling. Its network has only the count of inputs, and
+     * one output if it has a target, which is coded as the number of its class. */
+    Map map;
 } Model;
+
+static inline bool model_is_map(const Model *model) {
+    return model->map.lattice.width > 0;
+}
+
+/* How many network inputs a variable becomes. */
+static inline int variable_width(const Variable *variable) {
+    return variable->category_count ? variable->category_count : 1;
+}
+
+static inline int64_t variables_width(const Variable *variables, int count) {
+    int64_t width = 0;
+    for (int i = 0; i < count; i++)
+        width += variable_width(&variables[i]);
+    return width;
+}
+
+static inline bool model_is_series(const Model *model) {
+    return model->input_lags.count > 0;
+}
+
+/* The largest lag. */
+static inline int model_depth(const Model *model) {
+    Lags x = model->input_lags, y = model->target_lags;
+    return (int)larger(x.count ? x.steps[x.count - 1] : 0, y.count ? y.steps[y.count - 1] : 0);
+}
+
+/* How many inputs the variables and lags call for, given the network's count of outputs. */
+static inline int64_t model_coded_inputs(const Model *model) {
+    return variables_width(model->inputs, model->input_count) * larger(1, model->input_lags.count) +
+           (int64_t)model->network.outputs * model->target_lags.count;
+}
 
 /* These treat a plain network as its own one member. */
 static inline int model_members(const Model *model) {

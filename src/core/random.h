@@ -16,7 +16,8 @@ typedef enum {
     RANDOM_CANDIDATES,
     RANDOM_FOLDS,
     RANDOM_FIT,
-    RANDOM_PROBE
+    RANDOM_PROBE,
+    RANDOM_MAP
 } RandomPurpose;
 
 typedef struct {

@@ -5,15 +5,12 @@
 #include "train/store.h"
 #include "train/train.h"
 
-/* The share of a device's free memory that plans may count on. */
-static const double USABLE_MEMORY = 0.9;
-
 typedef struct {
     Comm *comm;
     Backend *backend;
     int count;
-    Fit *fits; /* in host memory; their pointers are the device's */
-    FitSet *set;
+    Fit *fits;              /* in host memory; their pointers are the device's */
+    FitSet *set;            /* NULL for a method that keeps `states` on the host */
     const FitState *states; /* as of the last fits_look */
     Store store;            /* unused in a pool, whose sets share one */
 
@@ -56,7 +53,8 @@ bool fits_due(const Fits *fits, Operation operation);
 
 /* Downloads the weights that fit `f` keeps. */
 marq_status fit_fetch(const Fits *fits, int f, double *weights, Error *error);
-/* As of the last look, with `stop` for a fit that still runs. Fails if the fit could not start. */
+/* As of the last look, with `stop` for a fit that still runs. Fails if the fit could not start. It
+ * leaves alone what the fit does not know: the time, the rate and the pretraining. */
 marq_status fit_outcome(const Fits *fits, int f, marq_stop stop, Outcome *outcome, Error *error);
 
 #endif

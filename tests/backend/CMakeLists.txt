@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 marq_test_program(test_backend marq_train ${sources})
-target_link_libraries(test_backend PRIVATE dep::openblas)
+target_link_libraries(test_backend PRIVATE marq_som dep::openblas)
 # Modules are found through the run path. A sanitizer's dlopen sees only its older form.
 target_link_options(test_backend PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(test_backend PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})

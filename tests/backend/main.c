@@ -59,6 +59,7 @@ RANDOM_TEST(reference)
 RANDOM_TEST(predictions)
 RANDOM_TEST(scores)
 RANDOM_TEST(gradient)
+RANDOM_TEST(evaluation)
 RANDOM_TEST(product)
 RANDOM_TEST(diagonal)
 RANDOM_TEST(normal_matrix)
@@ -67,6 +68,14 @@ RANDOM_TEST(sample)
 RANDOM_TEST(normal_solve)
 RANDOM_TEST(dual_solve)
 RANDOM_TEST(sampled_solve)
+
+#define ENGINE_TEST(name, share)                                                                   \
+    static void test_engine_##name(void **state) {                                                 \
+        check_##name(*state, share * seeds / 100);                                                 \
+    }
+ENGINE_TEST(backpropagation, 120)
+ENGINE_TEST(contrast, 50)
+ENGINE_TEST(autoencoder, 50)
 
 /* NULL ends `checks`. */
 static void try_shape(void **state, const int64_t *widths, int64_t rows, Check *const *checks) {
@@ -81,10 +90,10 @@ static void test_solve_orders(void **state) {
     static const int64_t orders[] = {1, 2, 31, 32, 33, 63, 64, 65, 100, 129, 161, 225, 300, 700};
     for (int i = 0; i < COUNT(orders); i++) {
         try_shape(state, (int64_t[]){5, 9, 1, 0}, orders[i],
-                  (Check *[]){check_dual_solve, check_bad_dual_matrix, NULL});
-        try_shape(
-            state, (int64_t[]){larger(1, orders[i] - 1), 1, 0}, 150,
-            (Check *[]){check_normal_solve, check_sampled_solve, check_bad_packed_matrix, NULL});
+                  (Check *[]){check_dual_solve, check_bad_dual_matrix, check_dual_trace, NULL});
+        try_shape(state, (int64_t[]){larger(1, orders[i] - 1), 1, 0}, 150,
+                  (Check *[]){check_normal_solve, check_sampled_solve, check_bad_packed_matrix,
+                              check_normal_trace, NULL});
     }
 }
 
@@ -96,13 +105,15 @@ static void large_pair_blocks(void **state) {
 
 static void large_widths(void **state) {
     try_shape(state, (int64_t[]){700, 600, 300, 2, 0}, 33,
-              (Check *[]){check_predictions, check_scores, check_gradient, check_product,
-                          check_diagonal, check_dual_matrix, check_dual_solve, NULL});
+              (Check *[]){check_predictions, check_scores, check_gradient, check_evaluation,
+                          check_product, check_diagonal, check_dual_matrix, check_dual_solve,
+                          NULL});
 }
 
 static void large_orders(void **state) {
     try_shape(state, (int64_t[]){8, 20, 2, 0}, on_gpu ? 2901 : 701,
-              (Check *[]){check_dual_matrix, check_dual_solve, check_bad_dual_matrix, NULL});
+              (Check *[]){check_dual_matrix, check_dual_solve, check_bad_dual_matrix,
+                          check_dual_trace, NULL});
     try_shape(state, (int64_t[]){on_gpu ? 115 : 30, 50, 1, 0}, 100,
               (Check *[]){check_sampled_solve, NULL});
 }
@@ -130,8 +141,10 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_predictions),
                                           TEST(test_scores),
                                           TEST(test_gradient),
+                                          TEST(test_evaluation),
                                           TEST(test_product),
                                           TEST(test_diagonal),
+                                          TEST(test_diagonal_of_many_outputs),
                                           TEST(test_normal_matrix),
                                           TEST(test_dual_matrix),
                                           TEST(test_sample),
@@ -146,8 +159,24 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_geodesic_acceleration),
                                           TEST(test_stops),
                                           TEST(test_overflowing_start),
+                                          TEST(test_halts_within_an_iteration),
+                                          TEST(test_divergence_keeps_the_best_weights),
+                                          TEST(test_gradient_methods_agree),
+                                          TEST(test_gamma),
                                           TEST(test_plans),
+                                          TEST(test_plans_of_other_methods),
                                           TEST(test_many_jobs),
+                                          TEST(test_engine_backpropagation),
+                                          TEST(test_engine_contrast),
+                                          TEST(test_engine_autoencoder),
+                                          TEST(test_engine_leaves_subnormals),
+                                          TEST(large_engine_edges),
+                                          TEST(large_engine_mnist),
+                                          TEST(test_map_winners),
+                                          TEST(test_map_training),
+                                          TEST(test_map_repeats),
+                                          TEST(large_map_winners),
+                                          TEST(large_map_repeats),
                                           TEST(large_pair_blocks),
                                           TEST(large_widths),
                                           TEST(large_orders),

@@ -31,19 +31,40 @@ typedef void Check(Backend *const *backends, Problem *problem);
 Check check_reference, check_predictions, check_scores, check_gradient, check_product;
 Check check_diagonal, check_normal_matrix, check_dual_matrix, check_sample;
 Check check_normal_solve, check_dual_solve, check_sampled_solve;
+Check check_evaluation, check_normal_trace, check_dual_trace;
 Check check_bad_packed_matrix, check_bad_dual_matrix;
 
 void test_activations(void **state);
 void test_extreme_logits(void **state);
+void test_diagonal_of_many_outputs(void **state);
 void test_gating(void **state);
 void test_sets(void **state);
 void test_workspace(void **state);
+
+/* Each tries the first `seeds` of its random programs. */
+void check_backpropagation(Backend *const *backends, int seeds);
+void check_contrast(Backend *const *backends, int seeds);
+void check_autoencoder(Backend *const *backends, int seeds);
+void test_engine_leaves_subnormals(void **state);
+void large_engine_edges(void **state);
+void large_engine_mnist(void **state);
 
 void test_solvers_take_the_same_step(void **state);
 void test_geodesic_acceleration(void **state);
 void test_stops(void **state);
 void test_overflowing_start(void **state);
+void test_halts_within_an_iteration(void **state);
+void test_divergence_keeps_the_best_weights(void **state);
+void test_gradient_methods_agree(void **state);
+void test_gamma(void **state);
 void test_plans(void **state);
+void test_plans_of_other_methods(void **state);
 void test_many_jobs(void **state);
+
+void test_map_winners(void **state);
+void test_map_training(void **state);
+void test_map_repeats(void **state);
+void large_map_winners(void **state);
+void large_map_repeats(void **state);
 
 #endif

@@ -83,6 +83,7 @@ static void run_stretch(Stretch *stretch) {
 }
 
 extern const DenseKernels DENSE_DOUBLE, DENSE_SINGLE;
+extern const MapLoops MAP_LOOPS;
 
 const Kernels KERNELS = {.name = KERNELS_NAME,
                          .multiply_rate = LANES == 2 ? 8e9 : 5.5e9 * LANES,
@@ -95,6 +96,7 @@ const Kernels KERNELS = {.name = KERNELS_NAME,
                          .pairs = form_pairs,
                          .dense_double = &DENSE_DOUBLE,
                          .dense_single = &DENSE_SINGLE,
+                         .maps = &MAP_LOOPS,
                          .block_update = block_update,
                          .block_factor = block_factor,
                          .block_divide = block_divide};

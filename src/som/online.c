@@ -1,0 +1,83 @@
+/* An online epoch. Each step needs the one before, so rank 0 makes them all; the other ranks only
+ * hand it their rows. A chunk of steps is laid out while the device makes the chunk before. */
+#include "core/shuffle.h"
+#include "som/trainer.h"
+
+enum { MOST_STEPS = 2048, CHUNK_CELLS = 1 << 20 };
+/* An epoch shuffles blocks of rows, and then the rows within each window of blocks. So it needs
+ * only one window of the data at a time. */
+enum { BLOCK_ROWS = 64, WINDOW_ROWS = 1024 * BLOCK_ROWS };
+
+int64_t online_chunk(int inputs) {
+    return smaller(MOST_STEPS, larger(1, CHUNK_CELLS / inputs));
+}
+
+marq_status online_open(Trainer *trainer) {
+    const DeviceMap *map = &trainer->session.map;
+    trainer->picks = TAKE(&trainer->arena, int64_t, map->capacity);
+    trainer->steps = TAKE(&trainer->arena, MapStep, map->capacity);
+    trainer->cells = TAKE(&trainer->arena, double, map->capacity * map->inputs);
+    return arena_check(&trainer->arena, trainer->error);
+}
+
+/* A last block that is not full stays last. */
+static int64_t shuffled_row(int64_t rows, uint64_t key, int64_t step) {
+    int64_t window = step / WINDOW_ROWS, first = window * WINDOW_ROWS, blocks = rows / BLOCK_ROWS;
+    Shuffle within = shuffle_keyed(smaller(WINDOW_ROWS, rows - first),
+                                   scramble(key, (uint64_t)window + 1), LEAST_HALF_BITS);
+    int64_t place = first + shuffle_at(&within, step - first);
+    if (place / BLOCK_ROWS == blocks)
+        return place;
+    Shuffle among = shuffle_keyed(blocks, key, LEAST_HALF_BITS);
+    return shuffle_at(&among, place / BLOCK_ROWS) * BLOCK_ROWS + place % BLOCK_ROWS;
+}
+
+static MapStep step_at(const SomRules *rules, double progress) {
+    double radius = som_decay(rules, rules->radius, rules->final_radius, progress);
+    double reach = rules->bubble ? radius * radius : M_LOG2E / (2 * radius * radius);
+    return (MapStep){(float)som_decay(rules, rules->rate, rules->final_rate, progress),
+                     (float)fmin(reach, 1e20)};
+}
+
+static void lay_out(Trainer *trainer, int64_t count) {
+    const SomJob *job = trainer->job;
+    double rows = (double)trainer->all_rows;
+    uint64_t key = random_bits((Random){job->rules.seed, RANDOM_MAP, 0}, (uint64_t)job->epoch);
+    for (int64_t i = 0, step = job->step; i < count; i++, step++) {
+        trainer->picks[i] = job->rules.shuffled ? shuffled_row(trainer->all_rows, key, step) : step;
+        trainer->steps[i] =
+            step_at(&job->rules, som_progress((double)job->epoch * rows + (double)step,
+                                              (double)job->rules.epochs * rows));
+    }
+}
+
+static void make_steps(Trainer *trainer, int64_t count) {
+    Session *session = &trainer->session;
+    Backend *backend = session->backend;
+    session_put(session, session->map.rows, trainer->cells, NULL, count);
+    backend->device.upload(&backend->device, session->map.steps, trainer->steps,
+                           count * sizeof(MapStep));
+    backend->maps.step(backend, &session->map, count);
+}
+
+marq_status online_epoch(Trainer *trainer, double *travel) {
+    SomJob *job = trainer->job;
+    Device *device = &trainer->session.backend->device;
+    const DeviceMap *map = &trainer->session.map;
+    double chunk = (double)map->capacity;
+    comm_reduce(trainer->comm, &chunk, 1, COMM_MIN);
+    session_clear(&trainer->session, map->travel, sizeof *travel);
+    for (int64_t count = 0; job->step < trainer->all_rows; job->step += count) {
+        count = smaller((int64_t)chunk, trainer->all_rows - job->step);
+        lay_out(trainer, count);
+        trainer_fetch(trainer, trainer->picks, count, trainer->cells);
+        if (comm_rank(trainer->comm) == 0)
+            make_steps(trainer, count);
+        comm_rest(trainer->comm);
+    }
+    job->step = 0;
+    TRY(comm_wait(trainer->comm, trainer->error));
+    device->download(device, travel, map->travel, sizeof *travel);
+    comm_broadcast(trainer->comm, travel, sizeof *travel);
+    return MARQ_OK;
+}

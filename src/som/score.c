@@ -1,0 +1,210 @@
+#include "som/score.h"
+
+enum { HOST_CHUNK_CELLS = 1 << 20, GPU_CHUNK_CELLS = 1 << 23, MOST_CHUNK_ROWS = 1 << 16 };
+/* Rows may lie far beyond the codes, which are means of them. */
+static const double HEADROOM = 64;
+
+static Session describe(Backend *backend, const Model *model, int64_t rows) {
+    Session session = session_describe(backend, model, FOR_SCORING);
+    int64_t cells = backend->device.is_host ? HOST_CHUNK_CELLS : GPU_CHUNK_CELLS;
+    session.map.capacity =
+        larger(1, smaller(smaller(rows, MOST_CHUNK_ROWS), cells / model->network.inputs));
+    return session;
+}
+
+double finder_bytes(Backend *backend, const Model *model, int64_t rows) {
+    return session_bytes(describe(backend, model, rows));
+}
+
+marq_status finder_open(Finder *finder, Backend *backend, const Model *model, int64_t rows,
+                        Error *error) {
+    Session *session = &finder->session;
+    *session = describe(backend, model, rows);
+    int64_t capacity = session->map.capacity;
+    finder->matches = TAKE(&session->arena, Match, capacity);
+    finder->list = TAKE(&session->arena, int64_t, capacity);
+    for (int k = 0; k < 2; k++)
+        finder->keys[k] = TAKE(&session->arena, uint64_t, capacity);
+    TRY(session_open(session, HEADROOM * codes_extent(model), error));
+    session_put(session, session->map.codes, model->map.codes, NULL,
+                lattice_nodes(model->map.lattice));
+    return MARQ_OK;
+}
+
+void finder_close(Finder *finder) {
+    session_close(&finder->session);
+    *finder = (Finder){0};
+}
+
+/* Lists the rows that can have a winner, and gives those their place in the list as `node`. */
+static int64_t list_chunk(Finder *finder, const Rows *rows, int64_t first, int64_t count) {
+    const Model *model = finder->session.model;
+    int listed = 0;
+    finder->session.map.gaps = false;
+    for (int64_t n = first; n < first + count; n++) {
+        const double *cells = rows->inputs + stored_row(rows, n) * model->network.inputs;
+        bool counts = (!rows->weights || rows->weights[n] > 0) &&
+                      row_extent(model, cells, &finder->session.map.gaps) >= 0;
+        finder->matches[n - first] = (Match){counts ? listed : -1, -1, NAN};
+        if (counts)
+            finder->list[listed++] = stored_row(rows, n);
+    }
+    return listed;
+}
+
+static marq_status find_keys(Finder *finder, int64_t count, bool seconds, Error *error) {
+    Backend *backend = finder->session.backend;
+    const DeviceMap *map = &finder->session.map;
+    for (int k = 0; k <= seconds && count > 0; k++) {
+        backend->maps.search(backend, map, count, k);
+        backend->device.download(&backend->device, finder->keys[k], k ? map->seconds : map->winners,
+                                 count * sizeof(uint64_t));
+    }
+    bool idle = false;
+    return backend->device.poll(&backend->device, &idle, error);
+}
+
+marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_t count,
+                         bool seconds, Error *error) {
+    Session *session = &finder->session;
+    int64_t listed = list_chunk(finder, rows, first, count), inputs = session->map.inputs;
+    session_put(session, session->map.rows, rows->inputs, finder->list, listed);
+    TRY(find_keys(finder, listed, seconds, error));
+    for (Match *match = finder->matches; match < finder->matches + count; match++) {
+        int at = match->node;
+        if (at < 0)
+            continue;
+        match->node = key_node(finder->keys[0][at]);
+        match->second = seconds ? key_node(finder->keys[1][at]) : -1;
+        match->distance = session_distance(session, rows->inputs + finder->list[at] * inputs,
+                                           session->model->map.codes + match->node * inputs);
+    }
+    return MARQ_OK;
+}
+
+static void add_match(Finder *finder, Match match, double weight, double class) {
+    const Model *model = finder->session.model;
+    finder->sums.rows++;
+    finder->sums.mass += weight;
+    finder->sums.distance += weight * match.distance;
+    finder->sums.torn += lattice_touches(model->map.lattice, match.node, match.second) ? 0 : weight;
+    if (finder->hits)
+        finder->hits[match.node] += weight;
+    if (isnan(class))
+        return;
+    finder->sums.labelled += weight;
+    if (finder->votes)
+        finder->votes[(int64_t)match.node * model->targets->category_count + (int)class] += weight;
+    else
+        finder->sums.right += model->map.labels && model->map.labels[match.node] == class ? weight : 0;
+}
+
+marq_status finder_add(Finder *finder, const Rows *rows, Error *error) {
+    bool classes = rows->targets && finder->session.model->target_count;
+    for (int64_t first = 0, count = 0; first < rows->count; first += count) {
+        count = smaller(finder->session.map.capacity, rows->count - first);
+        TRY(finder_match(finder, rows, first, count, true, error));
+        for (int64_t n = first; n < first + count; n++)
+            if (finder->matches[n - first].node >= 0)
+                add_match(finder, finder->matches[n - first], rows->weights ? rows->weights[n] : 1,
+                          classes ? rows->targets[stored_row(rows, n)] : NAN);
+    }
+    return MARQ_OK;
+}
+
+marq_scores finder_scores(Comm *comm, Finder *finder) {
+    comm_reduce(comm, &finder->sums.rows, sizeof finder->sums / sizeof(double), COMM_SUM);
+    double error = finder->sums.distance / finder->sums.mass;
+    return (marq_scores){.rows = (int64_t)finder->sums.rows,
+                         .loss = error,
+                         .rmse = NAN,
+                         .r2 = NAN,
+                         .relative_error = NAN,
+                         .accuracy = finder->sums.right / finder->sums.labelled,
+                         .quantization_error = error,
+                         .topographic_error = finder->sums.torn / finder->sums.mass};
+}
+
+marq_status som_score(Comm *comm, Backend *backend, const Model *model, const Rows *rows,
+                      marq_scores *scores, Error *error) {
+    Finder finder = {0};
+    marq_status status = finder_open(&finder, backend, model, rows->count, error);
+    if (status == MARQ_OK)
+        status = finder_add(&finder, rows, error);
+    *scores = finder_scores(comm, &finder);
+    finder_close(&finder);
+    return comm_agree(comm, status, error);
+}
+
+/* On a small torus, two steps can lead to the same node. */
+static int list_neighbors(Lattice lattice, int node, int *neighbors) {
+    int count = 0, width = lattice.width, height = lattice.height;
+    for (int step = 0; step < 9; step++) {
+        int other = (node / width + step / 3 - 1 + height) % height * width +
+                    (node % width + step % 3 - 1 + width) % width;
+        bool fresh = lattice_touches(lattice, node, other);
+        for (int i = 0; i < count; i++)
+            fresh &= neighbors[i] != other;
+        if (fresh)
+            neighbors[count++] = other;
+    }
+    return count;
+}
+
+static void measure_heights(const Session *session, const Map *map) {
+    int64_t inputs = session->map.inputs;
+    for (int node = 0; node < lattice_nodes(map->lattice); node++) {
+        int neighbors[MOST_NEIGHBORS], count = list_neighbors(map->lattice, node, neighbors);
+        for (int i = 0; i < count; i++)
+            map->u_matrix[node] += session_distance(session, map->codes + node * inputs,
+                                                    map->codes + neighbors[i] * inputs) /
+                                   count;
+    }
+}
+
+/* A tie goes to the first class. Returns the weight of the rows that have their node's label. */
+static double elect_labels(const Map *map, const double *votes, int classes) {
+    double right = 0;
+    for (int node = 0; node < lattice_nodes(map->lattice); node++, votes += classes) {
+        int best = 0;
+        for (int k = 1; k < classes; k++)
+            best = votes[k] > votes[best] ? k : best;
+        map->labels[node] = votes[best] > 0 ? best : -1;
+        right += votes[best];
+    }
+    return right;
+}
+
+static marq_status count_hits(Finder *finder, Backend *backend, Model *model, const Rows *rows,
+                              Error *error) {
+    int64_t nodes = lattice_nodes(model->map.lattice);
+    TRY(finder_open(finder, backend, model, rows->count, error));
+    model->map.u_matrix = TAKE(&model->arena, double, nodes);
+    model->map.hits = finder->hits = TAKE(&model->arena, double, nodes);
+    if (model->target_count) {
+        model->map.labels = TAKE(&model->arena, int, nodes);
+        finder->votes = TAKE(&finder->session.arena, double, nodes * model->targets->category_count);
+    }
+    TRY(arena_check(&model->arena, error));
+    TRY(arena_check(&finder->session.arena, error));
+    measure_heights(&finder->session, &model->map);
+    return finder_add(finder, rows, error);
+}
+
+marq_status som_describe(Comm *comm, Backend *backend, Model *model, const Rows *rows,
+                         marq_scores *scores, Error *error) {
+    Finder finder = {0};
+    int64_t nodes = lattice_nodes(model->map.lattice);
+    marq_status status = comm_agree(comm, count_hits(&finder, backend, model, rows, error), error);
+    if (status == MARQ_OK) {
+        *scores = finder_scores(comm, &finder);
+        comm_reduce(comm, finder.hits, nodes, COMM_SUM);
+    }
+    if (status == MARQ_OK && finder.votes) {
+        int classes = model->targets->category_count;
+        comm_reduce(comm, finder.votes, nodes * classes, COMM_SUM);
+        scores->accuracy = elect_labels(&model->map, finder.votes, classes) / finder.sums.labelled;
+    }
+    finder_close(&finder);
+    return status;
+}
