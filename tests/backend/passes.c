@@ -67,6 +67,26 @@ void check_scores(Backend *const *backends, Problem *problem) {
     }
 }
 
+void check_evaluation(Backend *const *backends, Problem *problem) {
+    const double *gradient = reference_pull(problem, problem->residual);
+    Scores scores = {
+        reference_score(problem, problem->weights, &problem->train, MARQ_MEAN_SQUARED),
+        reference_score(problem, problem->weights, &problem->validation, MARQ_MEAN_SQUARED)};
+    FOR_BACKENDS (backend, backends) {
+        Rig rig = {.backend = *backend, .system = SYSTEM_NONE, .problem = problem};
+        rig_open(&rig);
+        const Fit *fit = rig.fits;
+        rig_store(&rig, fit->trial, problem->weights, fit->network.weights);
+        rig_store(&rig, fit->weights, problem->trial, fit->network.weights);
+        rig_run(&rig, OP_EVALUATE);
+        assert_result(&rig, "J'r", fit->gradient, gradient, fit->network.weights);
+        for (int i = 0; i < SCORE_ENTRIES; i++)
+            assert_result(&rig, "a score", fit->gradient + fit->network.weights + i,
+                          (double *)&scores + i, 1);
+        rig_close(&rig);
+    }
+}
+
 static void check_vector(Backend *const *backends, Problem *problem, Operation operation,
                          const double *expected) {
     FOR_BACKENDS (backend, backends) {
@@ -93,7 +113,7 @@ void check_product(Backend *const *backends, Problem *problem) {
                  reference_pull(problem, reference_push(problem, problem->direction)));
 }
 
-void check_diagonal(Backend *const *backends, Problem *problem) {
+static double *reference_diagonal(Problem *problem) {
     int64_t weights = problem->network.weights;
     double *diagonal = problem_vector(problem, weights);
     for (int64_t p = 0; p < weights; p++) {
@@ -102,5 +122,27 @@ void check_diagonal(Backend *const *backends, Problem *problem) {
             sum += problem->jacobian[at] * problem->jacobian[at];
         diagonal[p] = (double)sum;
     }
-    check_vector(backends, problem, OP_DIAGONAL, diagonal);
+    return diagonal;
+}
+
+void check_diagonal(Backend *const *backends, Problem *problem) {
+    check_vector(backends, problem, OP_DIAGONAL, reference_diagonal(problem));
+}
+
+/* With more outputs than sweeps, the cross terms of the outputs only cancel over the rows. */
+void test_diagonal_of_many_outputs(void **state) {
+    Problem problem;
+    problem_shaped(&problem, (int64_t[]){2, 2, 70, 0}, 400);
+    const double *expected = reference_diagonal(&problem);
+    FOR_BACKENDS (backend, *state) {
+        Rig rig = {.backend = *backend, .system = SYSTEM_DIAGONAL, .problem = &problem};
+        rig_open(&rig);
+        rig_run(&rig, OP_DIAGONAL);
+        const double *found = rig_fetch(&rig, rig.fits->matrix, problem.network.weights);
+        for (int p = 0; p < problem.network.weights; p++)
+            assert_near("the diagonal", found + p, expected + p, 1,
+                        p < problem.network.layer[1].first_weight ? 0.15 : 1e-12);
+        rig_close(&rig);
+    }
+    problem_free(&problem);
 }

@@ -113,3 +113,36 @@ void check_bad_packed_matrix(Backend *const *backends, Problem *problem) {
 void check_bad_dual_matrix(Backend *const *backends, Problem *problem) {
     check_bad_matrix(backends, problem, SYSTEM_DUAL);
 }
+
+static void check_trace(Backend *const *backends, Problem *problem, System system) {
+    double expected = NAN;
+    FOR_BACKENDS (backend, backends) {
+        Rig rig = {.backend = *backend, .system = system, .problem = problem, .method = MARQ_BR};
+        open_linearised(&rig);
+        FitState state = rig_state(&rig, 0);
+        state.weighing = true;
+        rig_set_state(&rig, 0, &state);
+        rig_run(&rig, OP_FACTOR_UNDAMPED);
+        rig_run(&rig, OP_TRACE);
+        if (backend == backends)
+            expected = ((double)system_order(rig.fits) - reference_gamma(problem, state.decay)) /
+                       state.decay;
+        const double *parts = rig_fetch(&rig, rig.fits->traces, trace_parts(rig.fits));
+        double trace = 0;
+        for (int64_t i = 0; i < trace_parts(rig.fits); i++)
+            trace += parts[i];
+        assert_agree(&rig, "the inverse's trace", &trace, &expected, 1);
+        state.weighing = false;
+        rig_set_state(&rig, 0, &state);
+        assert_step(&rig);
+        rig_close(&rig);
+    }
+}
+
+void check_normal_trace(Backend *const *backends, Problem *problem) {
+    check_trace(backends, problem, SYSTEM_NORMAL);
+}
+
+void check_dual_trace(Backend *const *backends, Problem *problem) {
+    check_trace(backends, problem, SYSTEM_DUAL);
+}

@@ -1,0 +1,77 @@
+/* The methods other than lm. Their rules meet NumPy's in tests/e2e; here every back end must take
+ * the same steps, and find the gamma of the reference. */
+#include "reference.h"
+#include "run.h"
+
+static void run_method(Backend *backend, Problem *problem, marq_method method, Run *run) {
+    run_prepare(run, problem, 5, true);
+    run_choose(run, method);
+    run->job.rules.prior = 20;
+    run_train(backend, run, SYSTEM_NONE);
+}
+
+static void assert_same_run(const Problem *problem, const Run *found, const Run *expected) {
+    assert_int_equal(found->outcome.stop, expected->outcome.stop);
+    assert_int_equal(found->outcome.trials, expected->outcome.trials);
+    assert_int_equal(found->outcome.best_iteration, expected->outcome.best_iteration);
+    for (int i = 0; i < expected->seen; i++)
+        assert_near(problem->name, &found->history[i].loss, &expected->history[i].loss, 1, 1e-8);
+    assert_near(problem->name, found->job.weights, expected->job.weights, problem->network.weights,
+                1e-8);
+}
+
+/* Rprop takes the sign of a slope that is only rounding, so it needs rows enough to have none. */
+void test_gradient_methods_agree(void **state) {
+    Backend *cpu = NULL;
+    Error error;
+    assert_ok(cpu_open(1, &cpu, &error), &error);
+    for (int seed = 0; seed < 12; seed++) {
+        Problem problem;
+        if (seed == 0)
+            problem_shaped(&problem, (int64_t[]){30, 40, 2, 0}, 150);
+        else
+            problem_random(&problem, seed);
+        for (marq_method method = MARQ_CG; method <= MARQ_QUICKPROP && problem.train.count > 20;
+             method++) {
+            Run expected, found;
+            run_method(cpu, &problem, method, &expected);
+            FOR_BACKENDS (backend, *state) {
+                run_method(*backend, &problem, method, &found);
+                assert_same_run(&problem, &found, &expected);
+            }
+        }
+        problem_free(&problem);
+    }
+    cpu->close(cpu);
+}
+
+static double first_gamma(Backend *backend, Problem *problem, System system, uint64_t seed,
+                          double *decay) {
+    Run run;
+    run_prepare(&run, problem, 1, false);
+    run_choose(&run, MARQ_BR);
+    run.job.rules.seed = seed;
+    run.job.rules.inner_tolerance = 1e-4;
+    run_train(backend, &run, system);
+    *decay = run.history[0].decay;
+    return run.history[1].gamma;
+}
+
+/* One probe's variance is at most twice gamma. */
+void test_gamma(void **state) {
+    enum { PROBES = 25 };
+    Problem problem;
+    problem_shaped(&problem, (int64_t[]){4, 9, 2, 0}, 70);
+    FOR_BACKENDS (backend, *state) {
+        double decay = 0, mean = 0;
+        for (int seed = 0; seed < PROBES; seed++)
+            mean += first_gamma(*backend, &problem, SYSTEM_DIAGONAL, seed, &decay) / PROBES;
+        double expected = reference_gamma(&problem, decay);
+        assert_near("estimated gamma", &mean, &expected, 1, 4 * sqrt(2 / expected / PROBES));
+        for (System system = SYSTEM_NORMAL; system <= SYSTEM_DUAL; system++) {
+            double gamma = first_gamma(*backend, &problem, system, 0, &decay);
+            assert_near("gamma", &gamma, &expected, 1, 1e-9);
+        }
+    }
+    problem_free(&problem);
+}
