@@ -93,55 +93,69 @@ def time_peer(peer: str, workload: Workload, options: argparse.Namespace) -> flo
     return 1e3 * float(yardstick.PEERS[peer](*data, workload.widths, iterations, device))
 
 
-def time_peers(workload: Workload, options: argparse.Namespace) -> dict[str, float]:
+def time_peers(
+    timer: Callable[..., float], workload: Workload, options: argparse.Namespace
+) -> dict[str, float]:
     """Milliseconds an iteration, of each peer that could run the workload."""
     times = {}
     for peer in options.peers:
         try:
-            times[peer] = in_child(time_peer, peer, workload, options)
+            times[peer] = in_child(timer, peer, workload, options)
         except (MemoryError, RuntimeError) as error:
             print(f"{peer} failed on {workload.name}: {str(error)[:200]}", file=sys.stderr)
     return times
 
 
-def train(workload: Workload, data: Path, options: argparse.Namespace, *extra: str) -> Result:
+def run_train(data: Path, options: argparse.Namespace, *arguments: str) -> Result:
     """marq's JSON, and the whole process's seconds as `wall`."""
     command = [str(options.marq), "train", str(data), "-o", str(data.with_name("model.h5"))]
-    command += ["--hidden", ",".join(map(str, workload.widths[1:-1]))]
-    command += ["--validation", "0", "--device", options.device, "--json", *options.extra, *extra]
+    command += ["--validation", "0", "--device", options.device, "--json", *arguments]
     begin = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True)
     wall = time.perf_counter() - begin
     if done.returncode != 0:
         raise RuntimeError(f"marq ended with status {done.returncode}: {done.stderr.strip()}")
-    result: Result = json.loads(done.stdout)
+    return {**json.loads(done.stdout), "wall": wall}
+
+
+def train(workload: Workload, data: Path, options: argparse.Namespace, *extra: str) -> Result:
+    hidden = ",".join(map(str, workload.widths[1:-1]))
+    result = run_train(data, options, "--hidden", hidden, *options.extra, *extra)
     if result["iterations"] == 0:
         raise RuntimeError(f"marq made no iteration (stop: {result['stop']})")
-    return {**result, "wall": wall}
+    return result
 
 
 def milliseconds(run: Result) -> float:
     return float(1e3 * run["train_seconds"] / run["iterations"])
 
 
-def speed_row(workload: Workload, data: Path, options: argparse.Namespace) -> tuple[Result, bool]:
-    peers = time_peers(workload, options)
-    iterations = options.iterations or (200 if workload.small else 30)
-    runs = [
-        train(workload, data, options, "--iterations", str(iterations))
-        for _ in range(options.repeats)
-    ]
-    run = sorted(runs, key=milliseconds)[len(runs) // 2]
+def median_run(workload: Workload, data: Path, options: argparse.Namespace, *extra: str) -> Result:
+    runs = [train(workload, data, options, *extra) for _ in range(options.repeats)]
+    wall = statistics.median(run["wall"] for run in runs)
+    return {**sorted(runs, key=milliseconds)[len(runs) // 2], "wall": wall}
+
+
+def compare(run: Result, peers: dict[str, float]) -> Result:
     ranked = sorted(peers, key=lambda peer: peers[peer])
+    return {
+        "peers' ms, best first": ", ".join(f"{peer} {peers[peer]:.4g}" for peer in ranked) or "-",
+        "ratio": f"{peers[ranked[0]] / milliseconds(run):.2f}" if peers else "-",
+        "process s": f"{run['wall']:.2f}",
+    }
+
+
+def speed_row(workload: Workload, data: Path, options: argparse.Namespace) -> tuple[Result, bool]:
+    peers = time_peers(time_peer, workload, options)
+    iterations = options.iterations or (200 if workload.small else 30)
+    run = median_run(workload, data, options, "--iterations", str(iterations))
     row = {
         "solver": run["solver"],
         "iterations": run["iterations"],
         "ms an iteration": f"{milliseconds(run):.4g}",
         "trials an iteration": f"{run['trials'] / run['iterations']:.2f}",
         "inner an iteration": f"{run['inner_iterations'] / run['iterations']:.1f}",
-        "peers' ms, best first": ", ".join(f"{peer} {peers[peer]:.4g}" for peer in ranked) or "-",
-        "ratio": f"{peers[ranked[0]] / milliseconds(run):.2f}" if peers else "-",
-        "process s": f"{statistics.median(run['wall'] for run in runs):.2f}",
+        **compare(run, peers),
     }
     return row, len(peers) == len(options.peers)
 
@@ -173,20 +187,16 @@ def print_row(cells: Iterable[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def parse_comparison(
+    parser: argparse.ArgumentParser, arguments: Sequence[str]
+) -> argparse.Namespace:
+    """Adds the options of any comparison with peers, and parses them all."""
     add = parser.add_argument
-    add("workloads", nargs="+", metavar="WORKLOAD")
     add("--yardstick", type=Path, required=True, metavar="DIR", help="holds lm_peers.py")
     add("--marq", default="build/marq", metavar="PATH", help="default: %(default)s")
     add("--device", choices=["cpu", "gpu"], default="cpu", help="default: %(default)s")
     add("--peers", default="torch,jax", help="a list, or none (default: %(default)s)")
-    add("--iterations", type=int, metavar="N", help="marq's (default: 200 if small, else 30)")
-    add("--peer-iterations", type=int, metavar="N", help="the most to time on a large workload")
     add("--repeats", type=int, default=3, metavar="N", help="marq's runs (default: %(default)s)")
-    add("--progress", action="store_true", help="compare losses with the exact solver's instead")
     split = arguments.index("--") if "--" in arguments else len(arguments)
     options = parser.parse_intermixed_args(arguments[:split])
     options.extra = arguments[split + 1 :]
@@ -200,6 +210,17 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("workloads", nargs="+", metavar="WORKLOAD")
+    add("--iterations", type=int, metavar="N", help="marq's (default: by the workload's size)")
+    add("--peer-iterations", type=int, metavar="N", help="the most to time on a large workload")
+    return parser
+
+
 def measure(
     workload: Workload, yardstick: ModuleType, options: argparse.Namespace
 ) -> tuple[Result, bool]:
@@ -207,16 +228,16 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data.h5")
         yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
-        row, sound = (progress_row if options.progress else speed_row)(workload, data, options)
-    network = "-".join(map(str, workload.widths))
-    return {"workload": workload.name, "rows": workload.rows, "network": network, **row}, sound
+        return (progress_row if options.progress else speed_row)(workload, data, options)
 
 
-def main() -> int:
-    options = parse_options(sys.argv[1:])
+def print_table(
+    measure: Callable[..., tuple[Result, bool]], peers: Iterable[str], options: argparse.Namespace
+) -> int:
+    """A row for each workload. Returns the exit status."""
     yardstick = import_yardstick(options.yardstick)
-    if not set(options.peers) <= set(yardstick.PEERS):
-        sys.exit(f"--peers takes none, or some of {', '.join(yardstick.PEERS)}")
+    if not set(options.peers) <= set(peers):
+        sys.exit(f"--peers takes none, or some of {', '.join(peers)}")
     failed = headed = False
     for workload in [parse_workload(text, yardstick) for text in options.workloads]:
         try:
@@ -225,6 +246,8 @@ def main() -> int:
             print(f"{workload.name}: {error}", file=sys.stderr)
             failed = True
             continue
+        network = "-".join(map(str, workload.widths))
+        row = {"workload": workload.name, "rows": workload.rows, "network": network, **row}
         if not headed:
             print_row(row)
             print_row("---" for _ in row)
@@ -232,6 +255,15 @@ def main() -> int:
         print_row(row.values())
         failed |= not sound
     return int(failed)
+
+
+def main() -> int:
+    parser = make_parser(__doc__)
+    parser.add_argument(
+        "--progress", action="store_true", help="compare losses with the exact solver's instead"
+    )
+    options = parse_comparison(parser, sys.argv[1:])
+    return print_table(measure, import_yardstick(options.yardstick).PEERS, options)
 
 
 if __name__ == "__main__":

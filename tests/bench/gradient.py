@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Times a full-batch float64 Rprop iteration against its peers, on the same data.
+
+A workload is gradient-magic, gradient-deep, or a shape such as 300000:8-32-32-1 (rows:widths).
+The peers are jax, torch and fann, which needs libdoublefann and has only one CPU thread.
+Options after `--` go to `marq train`. Other work on the machine disturbs the times.
+
+    gradient.py --yardstick DIR --device gpu gradient-magic gradient-deep
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import ctypes.util
+import importlib
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from lm import (
+    Result,
+    Workload,
+    compare,
+    import_yardstick,
+    make_parser,
+    median_run,
+    milliseconds,
+    parse_comparison,
+    print_table,
+    time_peers,
+)
+
+SHAPES = {"gradient-magic": "19020:10-25-1", "gradient-deep": "1000000:16-64-64-1"}
+FANN_LINEAR, FANN_TANH, FANN_RPROP = 0, 5, 2
+
+
+def is_short(workload: Workload) -> bool:
+    return workload.rows * workload.weights < 1e8
+
+
+def time_jax(_: ModuleType, workload: Workload, iterations: int, device: str) -> float:
+    peers = importlib.import_module("other_peers")
+    with peers.jax.default_device(peers.jax.devices(device)[0]):
+        return float(peers.gradient(workload.rows, workload.widths, iterations))
+
+
+def time_torch(yardstick: ModuleType, workload: Workload, iterations: int, device: str) -> float:
+    torch = importlib.import_module("torch")
+    data = yardstick.problem(workload.rows, workload.widths)
+    x, y, w = (torch.tensor(array, device=device) for array in data)
+    optimiser = torch.optim.Rprop([w.requires_grad_()], lr=0.1)
+
+    def run() -> None:
+        for _ in range(iterations):
+            optimiser.zero_grad()
+            (yardstick.predict(w, x, workload.widths, torch.tanh) - y).square().sum().backward()
+            optimiser.step()
+        w[0].item()
+
+    return 1e3 * float(yardstick.median_seconds(run)) / iterations
+
+
+def time_fann(yardstick: ModuleType, workload: Workload, iterations: int, device: str) -> float:
+    path = ctypes.util.find_library("doublefann")
+    if not path or device != "cpu":
+        raise RuntimeError("it needs libdoublefann and --device cpu")
+    fann = ctypes.CDLL(path)
+    fann.fann_create_standard_array.restype = fann.fann_create_train.restype = ctypes.c_void_p
+    widths, rows = workload.widths, workload.rows
+    shape = (ctypes.c_uint * len(widths))(*widths)
+    network = ctypes.c_void_p(fann.fann_create_standard_array(len(widths), shape))
+    fann.fann_set_activation_function_hidden(network, FANN_TANH)
+    fann.fann_set_activation_function_output(network, FANN_LINEAR)
+    fann.fann_set_training_algorithm(network, FANN_RPROP)
+    data = ctypes.c_void_p(fann.fann_create_train(rows, widths[0], widths[-1]))
+    # Words 5 and 6 of struct fann_train_data point to the rows, which lie end to end.
+    words = ctypes.cast(data, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))
+    for word, array in enumerate(yardstick.problem(rows, widths)[:2], 5):
+        ctypes.memmove(words[word][0], array.ctypes.data, array.nbytes)
+
+    def run() -> None:
+        for _ in range(iterations):
+            fann.fann_train_epoch(network, data)
+
+    return 1e3 * float(yardstick.median_seconds(run)) / iterations
+
+
+PEERS: dict[str, Callable[[ModuleType, Workload, int, str], float]] = {
+    "jax": time_jax,
+    "torch": time_torch,
+    "fann": time_fann,
+}
+
+
+def time_peer(peer: str, workload: Workload, options: argparse.Namespace) -> float:
+    iterations = 300 if is_short(workload) else options.peer_iterations or 10
+    device = "cuda" if options.device == "gpu" else "cpu"
+    return PEERS[peer](import_yardstick(options.yardstick), workload, iterations, device)
+
+
+def measure(
+    workload: Workload, yardstick: ModuleType, options: argparse.Namespace
+) -> tuple[Result, bool]:
+    peers = time_peers(time_peer, workload, options)
+    iterations = options.iterations or (3000 if is_short(workload) else 30)
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "data.h5")
+        yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+        run = median_run(workload, data, options, "--iterations", str(iterations))
+    row = {
+        "method": run["method"],
+        "iterations": run["iterations"],
+        "ms an iteration": f"{milliseconds(run):.4g}",
+        **compare(run, peers),
+    }
+    return row, len(peers) == len(options.peers)
+
+
+def main() -> int:
+    options = parse_comparison(make_parser(__doc__), sys.argv[1:])
+    options.extra = ["--method", "rprop", *options.extra]
+    options.workloads = [SHAPES.get(name, name) for name in options.workloads]
+    return print_table(measure, PEERS, options)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
