@@ -3,23 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "io/dataset_layout.h"
+#include "io/dataset_columns.h"
 #include "io/model_layout.h"
-
-#include "io/reader.h"
-#include "io/words.h"
 
 enum { BLOCK_CELLS = 1 << 17, LISTING_SIZE = 300, CACHE_SLOTS = 100003 };
 static const double MAX_CACHE = 0x1p31;
-
-/* One of the two arrays. */
-typedef struct {
-    Array array;
-    bool transposed; /* rows run along its last axis */
-    bool single;     /* float32 */
-    int64_t rows, width;
-    int first_column;
-} Part;
 
 typedef struct {
     Hdf5 h5;
@@ -72,8 +60,11 @@ static double chunk_band(Hdf5 *h5, const Part *part) {
 
 static marq_status measure_part(const Hdf5 *h5, Part *part, Error *error) {
     const Array *array = &part->array;
-    if (!hdf5_is_numeric(array))
-        return BAD_INPUT(error, "%s: '%s' is not an array of real numbers", h5->path, array->name);
+    part->text = H5Tget_class(array->type) == H5T_STRING && array->rank > 0 &&
+                 array->count == (int64_t)array->shape[0];
+    if (!hdf5_is_numeric(array) && !part->text)
+        return BAD_INPUT(error, "%s: '%s' is not an array of real numbers, or one column of text",
+                         h5->path, array->name);
     if (array->rank == 0 || array->count == 0 || H5Aexists(array->id, "MATLAB_empty") > 0)
         return BAD_INPUT(error, "%s: '%s' has no rows", h5->path, array->name);
     part->transposed = H5Aexists(array->id, "MATLAB_class") > 0;
@@ -92,7 +83,7 @@ static marq_status open_part(Hdf5 *h5, const char *path, Part *part, Error *erro
     TRY(hdf5_dataset(h5, path, H5P_DEFAULT, &part->array, error));
     TRY(measure_part(h5, part, error));
     double band = chunk_band(h5, part);
-    if (band == 0)
+    if (band == 0 || part->text)
         return MARQ_OK;
     hdf5_release(h5, mark);
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
@@ -136,58 +127,6 @@ static marq_status open_parts(Source *source, Dataset *dataset, const SourceOpti
     return match_rows(h5, &dataset->parts[0], &dataset->parts[1], error);
 }
 
-/* Leaves `*texts` NULL if there is no such attribute. */
-static marq_status read_labels(Source *source, const Part *part, const char *name,
-                               const char ***texts, int64_t *count, Error *error) {
-    Hdf5 *h5 = &((Dataset *)source->reader->state)->h5;
-    int mark = h5->handle_count;
-    Array array;
-    if (H5Aexists(part->array.id, name) == 0)
-        return MARQ_OK;
-    TRY(hdf5_attribute(h5, part->array.id, name, &array, error));
-    TRY(hdf5_read_texts(h5, &array, &source->reader->arena, texts, error));
-    *count = array.count;
-    hdf5_release(h5, mark);
-    return MARQ_OK;
-}
-
-static marq_status name_columns(Source *source, const Part *part, bool targets, Error *error) {
-    const char **names = NULL;
-    int64_t count = part->width;
-    TRY(read_labels(source, part, NAMES_ATTRIBUTE, &names, &count, error));
-    if (count != part->width)
-        return BAD_INPUT(error, "%s: '%s' has %" PRId64 " columns but %" PRId64 " names",
-                         source->path, part->array.name, part->width, count);
-    if (!targets)
-        source->named = names != NULL;
-    source_number_columns(source, part->first_column, (int)part->width, targets);
-    for (int j = 0; names && j < part->width; j++)
-        source->columns[part->first_column + j].name = names[j];
-    return MARQ_OK;
-}
-
-static marq_status read_categories(Source *source, const Part *part, int j, Error *error) {
-    Dataset *dataset = source->reader->state;
-    Arena *arena = &source->reader->arena;
-    char name[ATTRIBUTE_SIZE];
-    const char **texts = NULL;
-    int64_t count = 0;
-    (void)snprintf(name, sizeof name, CATEGORIES_ATTRIBUTE, j);
-    TRY(read_labels(source, part, name, &texts, &count, error));
-    if (!texts)
-        return MARQ_OK;
-    Words values = {0};
-    for (int64_t k = 0; k < count; k++)
-        if (k >= MAX_CATEGORIES || words_add(&values, arena, texts[k]) != k)
-            return BAD_INPUT(error, "%s: '%s' of '%s' must be at most %d different texts",
-                             source->path, name, part->array.name, MAX_CATEGORIES);
-    Column *column = &source->columns[part->first_column + j];
-    column->kind = COLUMN_CATEGORY;
-    column->category_count = values.count;
-    column->categories = words_sort(&values, arena, &dataset->places[part->first_column + j]);
-    return arena_check(arena, error);
-}
-
 /* Fills the block with the rows as the file lays them out. */
 static marq_status read_block(Dataset *dataset, const Part *part, int64_t first, int64_t count,
                               Error *error) {
@@ -215,13 +154,8 @@ static marq_status make_columns(Source *source, Dataset *dataset, Error *error) 
     dataset->block = TAKE(arena, double, dataset->block_rows * source->column_count);
     dataset->places = TAKE(arena, int *, source->column_count);
     TRY(arena_check(arena, error));
-    for (int p = 0; p < dataset->part_count; p++)
-        TRY(name_columns(source, &parts[p], p == 1, error));
-    TRY(source_settle_names(source, error));
-    for (int p = 0; p < dataset->part_count; p++)
-        for (int j = 0; j < parts[p].width; j++)
-            TRY(read_categories(source, &parts[p], j, error));
-    return MARQ_OK;
+    return dataset_describe(source, &dataset->h5, parts, dataset->part_count, dataset->places,
+                            error);
 }
 
 static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
@@ -262,8 +196,12 @@ static marq_status read_rows(Source *source, int64_t first, int64_t count, doubl
                              Error *error) {
     Dataset *dataset = source->reader->state;
     for (const Part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
-        TRY(read_block(dataset, part, first, count, error));
-        source_mark_missing(source, part->single, dataset->block, count * part->width);
+        if (part->text) {
+            memcpy(dataset->block, part->codes + first, (size_t)count * sizeof(double));
+        } else {
+            TRY(read_block(dataset, part, first, count, error));
+            source_mark_missing(source, part->single, dataset->block, count * part->width);
+        }
         for (int64_t i = 0; i < count; i++)
             for (int j = 0; j < part->width; j++)
                 cells[i * source->column_count + part->first_column + j] =

@@ -55,7 +55,27 @@ static void label_part(Hdf5 *h5, const Part *part, const Column *columns, const 
     hdf5_write_text_attribute(h5, part->id, NAMES_ATTRIBUTE, names, part->width);
 }
 
-static void create_part(Hdf5 *h5, Part *part, const char *path) {
+static void tag(Hdf5 *h5, const Part *part, const char *name, int value) {
+    hdf5_write_attribute(h5, part->id, name, H5T_NATIVE_INT, SCALAR, &value);
+}
+
+/* What else it takes for a converted file to give the model that its first file gives. */
+static void recall_origin(Hdf5 *h5, const Part *part, const Source *table, int *numbers) {
+    for (int j = 0; j < part->width; j++)
+        numbers[j] = table->columns[part->columns[j]].origin;
+    hdf5_write_attribute(h5, part->id, ORIGINS_ATTRIBUTE, H5T_NATIVE_INT, part->width, numbers);
+    for (int j = 0; j < part->width; j++)
+        numbers[j] = table->columns[part->columns[j]].classes;
+    hdf5_write_attribute(h5, part->id, CLASSES_ATTRIBUTE, H5T_NATIVE_INT, part->width, numbers);
+    if (table->columns[*part->columns].is_target)
+        return;
+    tag(h5, part, IMAGE_ATTRIBUTE, table->image);
+    tag(h5, part, NAMED_ATTRIBUTE, table->named);
+    tag(h5, part, ORIGIN_COLUMNS_ATTRIBUTE, table->origin_columns);
+    tag(h5, part, ORIGIN_TARGETS_ATTRIBUTE, table->origin_targets);
+}
+
+static void create_part(Hdf5 *h5, Part *part, const char *path, hid_t type) {
     hsize_t width = (hsize_t)part->width;
     hsize_t shape[2] = {0, width}, most[2] = {H5S_UNLIMITED, width};
     hsize_t chunk[2] = {CHUNK_CELLS / width + 1, width};
@@ -64,12 +84,12 @@ static void create_part(Hdf5 *h5, Part *part, const char *path) {
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk(creation, 2, chunk);
     H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, SPARE_BYTES / 4, 1);
-    part->id = hdf5_keep(
-        h5, H5Dcreate2(h5->file, path, H5T_NATIVE_DOUBLE, space, H5P_DEFAULT, creation, access));
+    part->id =
+        hdf5_keep(h5, H5Dcreate2(h5->file, path, type, space, H5P_DEFAULT, creation, access));
 }
 
-static marq_status create_file(DatasetWriter *writer, const Column *columns, const char **names,
-                               Error *error) {
+static marq_status create_file(DatasetWriter *writer, const Source *table, const char **names,
+                               int *numbers, Error *error) {
     Hdf5 *h5 = &writer->h5;
     hid_t access = hdf5_writing_access(h5), creation = hdf5_creation(h5, H5P_FILE_CREATE);
     h5->file = hdf5_keep(h5, H5Fcreate(writer->output->temporary, H5F_ACC_TRUNC, creation, access));
@@ -78,14 +98,18 @@ static marq_status create_file(DatasetWriter *writer, const Column *columns, con
     for (int p = 0; p < 2; p++) {
         if (writer->parts[p].width == 0)
             continue;
-        create_part(h5, &writer->parts[p], p ? TARGETS_PATH : INPUTS_PATH);
-        label_part(h5, &writer->parts[p], columns, names);
+        create_part(h5, &writer->parts[p], p ? TARGETS_PATH : INPUTS_PATH,
+                    table->single && !p ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE);
+        label_part(h5, &writer->parts[p], table->columns, names);
+        if (table->origin_columns)
+            recall_origin(h5, &writer->parts[p], table, numbers);
     }
     return check(writer, error);
 }
 
-marq_status dataset_create(Output *output, const Column *columns, int column_count, Arena *arena,
+marq_status dataset_create(Output *output, const Source *table, Arena *arena,
                            DatasetWriter **writer, Error *error) {
+    int column_count = table->column_count;
     if (!output->temporary)
         return BAD_INPUT(error, "cannot write HDF5 to %s, which is not a plain file", output->path);
     DatasetWriter made = {.output = output, .column_count = column_count};
@@ -94,15 +118,16 @@ marq_status dataset_create(Output *output, const Column *columns, int column_cou
     made.parts[0].columns = TAKE(arena, int, column_count);
     made.parts[1].columns = TAKE(arena, int, column_count);
     const char **names = TAKE(arena, const char *, column_count);
+    int *numbers = TAKE(arena, int, column_count);
     *writer = TAKE(arena, DatasetWriter, 1);
     TRY(arena_check(arena, error));
     for (int j = 0; j < column_count; j++) {
-        Part *part = columns[j].is_target ? &made.parts[1] : &made.parts[0];
+        Part *part = table->columns[j].is_target ? &made.parts[1] : &made.parts[0];
         part->columns[part->width++] = j;
     }
     **writer = made;
     hdf5_enter(&(*writer)->h5);
-    marq_status status = create_file(*writer, columns, names, error);
+    marq_status status = create_file(*writer, table, names, numbers, error);
     hdf5_leave(&(*writer)->h5);
     return status;
 }

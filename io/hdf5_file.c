@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "io/lzf.h"
 #include "io/words.h"
 
 /* Deflate packs by about 1000 at best, but filters can be stacked. */
@@ -137,11 +138,13 @@ static marq_status check_filters(const Hdf5 *h5, const Array *array, hid_t creat
     for (int i = 0; i < H5Pget_nfilters(creation); i++) {
         H5Z_filter_t filter =
             H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, 0, NULL, NULL);
+        if (filter == LZF_FILTER)
+            lzf_register();
         if (H5Zfilter_avail(filter) <= 0)
             return BAD_INPUT(error,
-                             "%s: '%s' is compressed with filter %d%s, which this HDF5 library "
+                             "%s: '%s' is compressed with filter %d, which this HDF5 library "
                              "lacks: write it with gzip, or set HDF5_PLUGIN_PATH",
-                             h5->path, array->name, filter, filter == 32000 ? " (lzf)" : "");
+                             h5->path, array->name, filter);
     }
     return MARQ_OK;
 }

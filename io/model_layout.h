@@ -11,14 +11,15 @@
 extern const char *const MODEL_KINDS[];
 
 /* Raised only when an older reader would misread a file; readers pass over what they do not know.
- */
-enum { MODEL_VERSION = 1, PATH_SIZE = 64 };
+ * A file gets the lowest version that suits it. */
+enum { MODEL_VERSION = 2, LAGS_VERSION = 2, PATH_SIZE = 64 };
 
 /* A field of marq_iteration, 8 bytes wide, and its dataset. */
 typedef struct {
     const char *path;
     size_t offset;
     bool whole;
+    bool optional; /* left out where it is 0 */
 } HistoryField;
 
 /* Ends with a NULL path. */

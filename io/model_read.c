@@ -18,6 +18,7 @@ typedef struct {
     Model *model;
     Model *member; /* whose network is being read: the model itself, if it is a plain one */
     char root[PATH_SIZE], group[2 * PATH_SIZE]; /* the member's group, and one within it */
+    int version;
     Arena scratch;
     Error *error;
     int mark; /* handles above it belong to the last array, and the next one closes them */
@@ -212,7 +213,7 @@ static marq_status read_variables(Loader *loader, const char *group, int width,
                                   Variable **variables, int *count) {
     Array array;
     TRY(open_list(loader, group, "names", ANY_COUNT, &array));
-    if (array.count < 1 || array.count > width)
+    if (array.count > width)
         return invalid(loader, array.name, "has the wrong shape");
     *count = (int)array.count;
     *variables = TAKE(&loader->model->arena, Variable, *count);
@@ -270,17 +271,29 @@ static marq_status read_members(Loader *loader) {
     return MARQ_OK;
 }
 
-static int64_t coded_width(const Variable *variables, int count) {
-    int64_t width = 0;
-    for (int i = 0; i < count; i++)
-        width += variables[i].category_count ? variables[i].category_count : 1;
-    return width;
+static marq_status read_lags(Loader *loader, const char *group, int least, Lags *lags) {
+    Array array;
+    double *steps = NULL;
+    TRY(open_list(loader, group, "lags", ANY_COUNT, &array));
+    if (array.count > MAX_LAG + 1 || (array.count == 0 && least == 0))
+        return invalid(loader, array.name, "has the wrong shape");
+    TRY(read_finite(loader, &array, &loader->scratch, &steps));
+    *lags = (Lags){(int)array.count, TAKE(&loader->model->arena, int, array.count)};
+    TRY(arena_check(&loader->model->arena, loader->error));
+    for (int i = 0; i < lags->count; least = lags->steps[i++] + 1) {
+        if (!is_within(steps[i], least, MAX_LAG))
+            return invalid(loader, array.name, "is out of range, or does not rise");
+        lags->steps[i] = (int)steps[i];
+    }
+    return MARQ_OK;
 }
 
 static marq_status check_coding(const Loader *loader) {
     const Model *model = loader->model;
-    if (coded_width(model->inputs, model->input_count) != model->network.inputs)
+    if (model_coded_inputs(model) != model->network.inputs)
         return invalid(loader, "/input", "does not match the first layer");
+    if (model->target_count == 0 && !model->member_count && !model_is_series(model))
+        return MARQ_OK; /* a stack of hidden layers */
     int classes = model->target_count == 1 ? model->targets[0].category_count : 0;
     int outputs = classes > 2 || (classes == 2 && model->network.outputs == 2)
                       ? classes
@@ -299,6 +312,10 @@ static marq_status read_columns(Loader *loader) {
     TRY(read_integer(loader, "named", 0, 1, &named));
     model->named = named;
     TRY(read_integer(loader, "file_columns", 1, 2 * MAX_COLUMNS, &model->file_columns));
+    if (loader->version >= LAGS_VERSION) {
+        TRY(read_lags(loader, "/input/", 0, &model->input_lags));
+        TRY(read_lags(loader, "/output/", 1, &model->target_lags));
+    }
     TRY(read_variables(loader, "/input/", inputs, &model->inputs, &model->input_count));
     TRY(read_variables(loader, "/output/", outputs, &model->targets, &model->target_count));
     return check_coding(loader);
@@ -316,6 +333,8 @@ static marq_status read_history(Loader *loader) {
     TRY(arena_check(&model->arena, loader->error));
     TRY(arena_check(&loader->scratch, loader->error));
     for (const HistoryField *field = HISTORY_FIELDS; field->path; field++) {
+        if (field->optional && H5Lexists(loader->h5.file, field->path, H5P_DEFAULT) <= 0)
+            continue;
         TRY(open_list(loader, "", field->path, model->history_count, &array));
         hid_t type = field->whole ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE;
         TRY(hdf5_read_numbers(&loader->h5, &array, type, values, loader->error));
@@ -360,6 +379,7 @@ static marq_status check_version(Loader *loader) {
                          "%s has model format version %d, and marq " MARQ_VERSION
                          " reads up to version %d: use a newer marq",
                          loader->h5.path, version, MODEL_VERSION);
+    loader->version = version;
     return MARQ_OK;
 }
 

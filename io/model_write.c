@@ -13,19 +13,21 @@
 enum { COMPACT_BYTES = 60000, CHUNK_BYTES = 1 << 24, GROWTH = 1 << 20 };
 
 #define FIELD(name, whole)                                                                         \
-    { "/history/" #name, offsetof(marq_iteration, name), whole }
-const HistoryField HISTORY_FIELDS[] = {FIELD(iteration, true),
-                                       FIELD(trials, true),
-                                       FIELD(inner_iterations, true),
-                                       FIELD(seconds, false),
-                                       FIELD(loss, false),
-                                       FIELD(error, false),
-                                       FIELD(validation_loss, false),
-                                       FIELD(validation_error, false),
-                                       FIELD(gradient, false),
-                                       FIELD(damping, false),
-                                       FIELD(decay, false),
-                                       {NULL, 0, false}};
+    { "/history/" #name, offsetof(marq_iteration, name), whole, false }
+const HistoryField HISTORY_FIELDS[] = {
+    FIELD(iteration, true),
+    FIELD(trials, true),
+    FIELD(inner_iterations, true),
+    FIELD(seconds, false),
+    FIELD(loss, false),
+    FIELD(error, false),
+    FIELD(validation_loss, false),
+    FIELD(validation_error, false),
+    FIELD(gradient, false),
+    FIELD(damping, false),
+    FIELD(decay, false),
+    {"/history/gamma", offsetof(marq_iteration, gamma), false, true},
+    {NULL, 0, false, false}};
 
 const char *const MODEL_KINDS[] = {"network", "ensemble", NULL};
 
@@ -186,15 +188,21 @@ static void write_run(Hdf5 *h5, Arena *arena, const Model *model) {
     for (const HistoryField *field = HISTORY_FIELDS; values && field->path; field++) {
         for (int64_t i = 0; i < model->history_count; i++)
             memcpy(&values[i], (const char *)&model->history[i] + field->offset, sizeof *values);
+        if (field->optional && (model->history_count == 0 || values[0] == 0))
+            continue;
         write_list(h5, h5->file, field->path, field->whole ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
                    model->history_count, values);
     }
 }
 
+static void write_lags(Hdf5 *h5, const char *path, Lags lags) {
+    write_list(h5, h5->file, path, H5T_NATIVE_INT, lags.count, lags.steps);
+}
+
 static void write_model(Hdf5 *h5, Arena *arena, const Model *model) {
     int mark = h5->handle_count;
     tag(h5, h5->file, "format", MODEL_FORMAT);
-    tag_integer(h5, h5->file, "version", MODEL_VERSION);
+    tag_integer(h5, h5->file, "version", model_is_series(model) ? LAGS_VERSION : 1);
     tag(h5, h5->file, "kind", MODEL_KINDS[model->member_count > 0]);
     tag_integer(h5, h5->file, "named", model->named);
     tag_integer(h5, h5->file, "file_columns", model->file_columns);
@@ -202,6 +210,10 @@ static void write_model(Hdf5 *h5, Arena *arena, const Model *model) {
     write_variables(h5, arena, add_group(h5, h5->file, "input"), model->inputs, model->input_count);
     write_variables(h5, arena, add_group(h5, h5->file, "output"), model->targets,
                     model->target_count);
+    if (model_is_series(model)) {
+        write_lags(h5, "input/lags", model->input_lags);
+        write_lags(h5, "output/lags", model->target_lags);
+    }
     write_run(h5, arena, model);
     hdf5_release(h5, mark);
 }

@@ -44,6 +44,7 @@ marq_status raw_array_open(Source *source, Input *input, const RawArray *array, 
             rows, width);
     source->rows = (int64_t)rows;
     source->binary = true;
+    source->single = array->size <= (array->kind == 'f' ? 4 : 2);
     State *state = source->reader->state = TAKE(&source->reader->arena, State, 1);
     TRY(source_add_columns(source, (int64_t)width, error));
     state->array = *array;

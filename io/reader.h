@@ -41,6 +41,7 @@ typedef struct {
 enum {
     STASH_CELLS,
     STASH_LINES, /* anchors */
+    STASH_TEXTS, /* of the cells whose text is kept, row by row */
     STASH_ENDS,  /* where pieces of uneven size end in another stash, each as an int64_t */
     STASH_COUNT
 };
@@ -51,6 +52,7 @@ struct SourceReader {
     void *state;
     Stash stashes[STASH_COUNT];
     Anchor last_anchor;
+    int text_count; /* columns whose text is kept */
     /* The codes for a missing cell that are numbers, so that -999 stands for -999.0 too. */
     double *missing;
     int missing_count;

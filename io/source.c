@@ -198,6 +198,17 @@ marq_status source_read(Source *source, int64_t first, int64_t count, double *ce
     return count ? source->reader->format->read(source, first, count, cells, error) : MARQ_OK;
 }
 
+marq_status source_cell_text(const Source *source, int64_t row, int column, Arena *arena,
+                             const char **text, Error *error) {
+    int64_t start = 0, size = 0;
+    int64_t piece = row * source->reader->text_count + source->columns[column].text_place - 1;
+    TRY(source_find_piece(source, piece, &start, &size, error));
+    char *copy = TAKE(arena, char, size + 1);
+    TRY(arena_check(arena, error));
+    *text = copy;
+    return stash_read(&source->reader->stashes[STASH_TEXTS], start, size, copy, error);
+}
+
 void source_locate(const Source *source, int64_t row, char *text, size_t size) {
     const Format *format = source->reader->format;
     (void)snprintf(text, size, "%s, %s %" PRId64, source->path, format->line ? "line" : "row",

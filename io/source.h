@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "core/status.h"
+#include "core/arena.h"
 
 typedef enum {
     COLUMN_NUMBER,
@@ -22,9 +22,11 @@ typedef struct {
     int category_count;      /* COLUMN_CATEGORY */
     const char **categories; /* sorted bytewise */
     const char *problem;     /* COLUMN_MIXED: a whole message, with file, line, column and value */
-    bool classes;            /* as a target, its numbers are classes unless the user says not */
+    bool classes;            /* its numbers are categories, unless the user regresses on it */
     bool unused;             /* the format says that it is not to be trained on */
     bool is_key;             /* an identifier whose cells are numbers, which other files refer to */
+    int origin;              /* see origin_columns */
+    int text_place;          /* from 1, among the columns whose text is kept; or 0 */
 } Column;
 
 typedef enum { HEADER_GUESS, HEADER_YES, HEADER_NO } HeaderRule;
@@ -44,6 +46,8 @@ typedef struct {
      * its cells look like: for a class column, or one that a model knows as categories. A binary
      * file's numbers stay numbers, so that no rank has to read all rows. */
     bool (*is_category)(void *user, const char *name, int position, int columns, bool named);
+    /* Likewise. True keeps the text of its cells for source_cell_text. */
+    bool (*keeps_text)(void *user, const char *name, int position);
     void *user;
     int threads;
     /* The names of columns that the caller will look for, which a sparse file has without saying.
@@ -62,6 +66,10 @@ typedef struct {
     bool marks_targets; /* its format does, if it has any; they are the last columns */
     bool image;         /* its inputs are the pixels of one image */
     bool sparse;        /* it has any of the columns that were `wanted` */
+    bool single;        /* float32 holds its inputs exactly */
+    /* A converted dataset recalls its first file: the count of columns, how many of the last were
+     * marked as targets, and as each column's `origin`, its place. Otherwise 0. */
+    int origin_columns, origin_targets;
     int64_t rows;
     int column_count;
     Column *columns;
@@ -79,6 +87,10 @@ void source_close(Source *source);
  * Cells of other kinds of column are 0, or NaN if missing. A binary file's infinities are passed
  * on, because only the caller knows whether the column is used. */
 marq_status source_read(Source *source, int64_t first, int64_t count, double *cells, Error *error);
+
+/* A cell as the file has it, but with a decimal point, in a column that has a text_place. */
+marq_status source_cell_text(const Source *source, int64_t row, int column, Arena *arena,
+                             const char **text, Error *error);
 
 /* Where a row is, for a message: "plant.csv, line 17" or "plant.h5, row 16". */
 void source_locate(const Source *source, int64_t row, char *text, size_t size);

@@ -20,6 +20,7 @@ struct TableWriter {
     Output output;
     DatasetWriter *dataset; /* or else it writes CSV */
     int column_count;
+    int text_count; /* of the first columns */
     Spellings *spellings;
 };
 
@@ -70,13 +71,15 @@ static marq_status start_csv(TableWriter *writer, const Column *columns, Error *
     return arena_check(arena, error);
 }
 
-static bool names_hdf5(const char *path) {
+bool table_is_hdf5(const char *path) {
     const char *dot = strrchr(path, '.');
     return dot && (strcasecmp(dot, ".h5") == 0 || strcasecmp(dot, ".hdf5") == 0);
 }
 
-marq_status table_open(const char *path, const Column *columns, int column_count,
-                       TableWriter **writer, Error *error) {
+marq_status table_open_like(const char *path, const Source *table, TableWriter **writer,
+                            Error *error) {
+    const Column *columns = table->columns;
+    int column_count = table->column_count;
     *writer = NULL;
     if (column_count < 1)
         return BAD_INPUT(error, "there are no columns to write to %s", path);
@@ -84,15 +87,23 @@ marq_status table_open(const char *path, const Column *columns, int column_count
     if (!made)
         return FAILURE(error, "cannot write %s: out of memory", path);
     made->column_count = column_count;
+    while (made->text_count < column_count && columns[made->text_count].kind == COLUMN_IDENTIFIER)
+        made->text_count++;
     marq_status status = output_open(&made->output, path, error);
     if (status == MARQ_OK)
-        status = names_hdf5(path) ? dataset_create(&made->output, columns, column_count,
-                                                   &made->arena, &made->dataset, error)
-                                  : start_csv(made, columns, error);
+        status = table_is_hdf5(path)
+                     ? dataset_create(&made->output, table, &made->arena, &made->dataset, error)
+                     : start_csv(made, columns, error);
     if (status != MARQ_OK)
         return table_close(made, status, error);
     *writer = made;
     return MARQ_OK;
+}
+
+marq_status table_open(const char *path, const Column *columns, int column_count,
+                       TableWriter **writer, Error *error) {
+    Source table = {.column_count = column_count, .columns = (Column *)columns};
+    return table_open_like(path, &table, writer, error);
 }
 
 /* NULL for an index that is no category's. */
@@ -107,10 +118,10 @@ static const char *spell(const Spellings *spellings, double value, char number[N
 
 static marq_status write_row(TableWriter *writer, const double *cells, Error *error) {
     FILE *stream = writer->output.stream;
-    bool empty = true;
-    for (int j = 0; j < writer->column_count; j++) {
+    bool empty = writer->text_count == 0;
+    for (int j = writer->text_count; j < writer->column_count; j++) {
         char number[NUMBER_SIZE];
-        const char *cell = spell(&writer->spellings[j], cells[j], number);
+        const char *cell = spell(&writer->spellings[j], *cells++, number);
         if (!cell)
             return FAILURE(error, "column %d of %s has no such category", j + 1,
                            writer->output.path);
@@ -133,6 +144,28 @@ marq_status table_write(TableWriter *writer, const double *cells, int64_t count,
         status = write_row(writer, cells + i * writer->column_count, error);
     funlockfile(writer->output.stream);
     return status;
+}
+
+static marq_status write_texts(TableWriter *writer, const char *const *texts, Error *error) {
+    Arena arena = {0};
+    for (int j = 0; j < writer->text_count; j++) {
+        const char *cell = table_cell(&arena, texts[j]);
+        (void)fprintf(writer->output.stream, "%s,", cell ? cell : "");
+    }
+    marq_status status = arena_check(&arena, error);
+    arena_free(&arena);
+    return status;
+}
+
+marq_status table_write_led(TableWriter *writer, const char *const *texts, const double *cells,
+                            int64_t count, Error *error) {
+    if (writer->text_count == 0)
+        return table_write(writer, cells, count, error);
+    for (int64_t i = 0; i < count; i++) {
+        TRY(write_texts(writer, texts + i * writer->text_count, error));
+        TRY(table_write(writer, cells + i * (writer->column_count - writer->text_count), 1, error));
+    }
+    return MARQ_OK;
 }
 
 marq_status table_show(TableWriter *writer, Error *error) {

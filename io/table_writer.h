@@ -15,8 +15,16 @@ typedef struct TableWriter TableWriter;
  * with /inputs, /targets and the columns' names and categories. */
 marq_status table_open(const char *path, const Column *columns, int column_count,
                        TableWriter **writer, Error *error);
+/* The same, with all that a dataset can record of the table. */
+marq_status table_open_like(const char *path, const Source *table, TableWriter **writer,
+                            Error *error);
+bool table_is_hdf5(const char *path);
+
 /* `cells` is count x column_count: numbers, or category indices. */
 marq_status table_write(TableWriter *writer, const double *cells, int64_t count, Error *error);
+/* For CSV whose first columns are COLUMN_IDENTIFIER: `texts` has those, and `cells` the rest. */
+marq_status table_write_led(TableWriter *writer, const char *const *texts, const double *cells,
+                            int64_t count, Error *error);
 /* Makes the CSV rows so far visible under the table's name, where they stay whatever follows. */
 marq_status table_show(TableWriter *writer, Error *error);
 /* Commits if `status` is MARQ_OK and discards if not, frees the writer, and returns the status. */

@@ -3,8 +3,10 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "io/number.h"
 #include "io/text_column.h"
 
 enum { BATCH_CELLS = 1 << 18, FEWEST_IN_BATCH = 32, PARALLEL_CELLS = 1 << 14 };
@@ -77,6 +79,40 @@ static void choose_coded_columns(Parser *parser, const double *values) {
     }
 }
 
+static Cell cell_from(const Parser *parser, const Record *record, uint32_t offset) {
+    Cells cells = cells_of(record, parser->dialect.delimiter);
+    Cell cell = {.text = ""};
+    cells.at = cells.at ? cells.at + offset : NULL;
+    (void)next_cell(&cells, &cell);
+    return cell;
+}
+
+static marq_status keep_text(Parser *parser, Cell cell, Error *error) {
+    Stash *stashes = parser->source->reader->stashes;
+    char *text = malloc(cell.length + 1), *mark = NULL;
+    double value = 0;
+    if (!text)
+        return FAILURE(error, "out of memory while reading %s", parser->source->path);
+    (void)cell_copy(cell, text, cell.length + 1);
+    if (parser->dialect.decimal == ',' && (mark = strchr(text, ',')) &&
+        number_parse(cell.text, cell.length, ',', &value))
+        *mark = '.';
+    marq_status status = stash_add(&stashes[STASH_TEXTS], text, (int64_t)strlen(text), error);
+    free(text);
+    TRY(status);
+    return stash_add(&stashes[STASH_ENDS], &stashes[STASH_TEXTS].size, sizeof(int64_t), error);
+}
+
+static marq_status keep_texts(Parser *parser, Error *error) {
+    const Source *source = parser->source;
+    const uint32_t *offset = parser->offsets;
+    for (int i = 0; source->reader->text_count && i < parser->batch_count; i++)
+        for (int j = 0; j < source->column_count; j++, offset++)
+            if (source->columns[j].text_place)
+                TRY(keep_text(parser, cell_from(parser, &parser->batch[i], *offset), error));
+    return MARQ_OK;
+}
+
 static void survey_row(Parser *parser, const Record *record, double *values,
                        const uint32_t *offsets) {
     for (int j = 0; j < parser->layout.width; j++) {
@@ -84,12 +120,9 @@ static void survey_row(Parser *parser, const Record *record, double *values,
         if (isfinite(values[j]) && !column->coded) {
             column->numbers++;
         } else if (!isnan(values[j])) {
-            Cells cells = cells_of(record, parser->dialect.delimiter);
-            Cell cell;
-            cells.at += offsets[j];
-            (void)next_cell(&cells, &cell);
-            column_add(column, &parser->source->reader->arena, cell, parser->dialect.decimal,
-                       record->line, &values[j]);
+            column_add(column, &parser->source->reader->arena,
+                       cell_from(parser, record, offsets[j]), parser->dialect.decimal, record->line,
+                       &values[j]);
         }
     }
 }
@@ -120,6 +153,7 @@ static marq_status store_batch(void *user, Error *error) {
     }
     TRY(stash_add(&source->reader->stashes[STASH_CELLS], values,
                   parser->batch_count * width * (int64_t)sizeof *values, error));
+    TRY(keep_texts(parser, error));
     parser->ends_with_total =
         says_total(&parser->batch[parser->batch_count - 1], parser->dialect.delimiter);
     parser->batch_count = 0;
@@ -196,6 +230,9 @@ static marq_status make_columns(Parser *parser, const SourceOptions *options, Er
         parser->columns[j].coded = parser->columns[j].forced =
             options->is_category &&
             options->is_category(options->user, source->columns[j].name, j, width, source->named);
+    for (int j = 0; options->keeps_text && j < width; j++)
+        if (options->keeps_text(options->user, source->columns[j].name, j))
+            source->columns[j].text_place = ++source->reader->text_count;
     return MARQ_OK;
 }
 

@@ -217,7 +217,6 @@ typedef struct {
     const char *lags, *input_lags; /* "3", or "1:3,24" */
     int closed_loop;               /* 0 or 1 */
     const char *keep;              /* columns */
-    int no_target;                 /* 0 or 1 */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -281,7 +280,8 @@ enum {
     MARQ_FOR_EXAMPLE = 16,
     MARQ_FOR_SEARCH = 32,
     MARQ_VARIES = 64, /* a search may try several values */
-    MARQ_ADDS = 128   /* marq_set adds to a list */
+    MARQ_ADDS = 128,  /* marq_set adds to a list */
+    MARQ_FOR_CONVERT = 1024
 };
 
 typedef struct {
@@ -339,6 +339,10 @@ MARQ_API marq_status marq_trace_close(marq_context *context, marq_trace *trace);
 /* Describes a data file or a model file in marq_json. */
 MARQ_API marq_status marq_inspect(marq_context *context, const char *path,
                                   const marq_settings *settings);
+/* Rank 0 copies the columns of a file that marq_train would use into an HDF5 dataset, in bounded
+ * memory. The setting `target` may be "none". */
+MARQ_API marq_status marq_convert(marq_context *context, const marq_data *data,
+                                  const marq_settings *settings, const char *path);
 /* Writes the seeded example "friedman", "spirals" or "blobs": HDF5 if `path` ends in .h5. */
 MARQ_API marq_status marq_example(marq_context *context, const char *name,
                                   const marq_settings *settings, const char *path);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "train/train.h"
+#include "api/pretraining.h"
 
 enum { SAMPLE_ROWS = 1000, LEAST_ROWS = 20 };
 
@@ -85,6 +85,10 @@ static void advise_on_network(const marq_context *context, const marq_settings *
     note_idle(context, amplitude, "amplitude", "no layer is tanh");
     note_idle(context, network->depth == 1 && strcmp(settings->activation, "tanh") != 0,
               "activation", "there is no hidden layer");
+    note_idle(context, network->depth == 1 && pretraining_stages(settings->pretrain), "pretrain",
+              "there is no hidden layer");
+    note_idle(context, network->depth == 1 && settings->dropout > 0, "dropout",
+              "there is no hidden layer");
 }
 
 static bool names_file(const char *text, const char *path) {

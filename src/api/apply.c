@@ -2,10 +2,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/carried.h"
 #include "api/hardware.h"
 #include "api/matching.h"
 #include "api/scores.h"
 #include "api/settings.h"
+#include "api/stack.h"
 #include "api/text.h"
 #include "io/table_writer.h"
 
@@ -15,6 +17,8 @@ typedef struct Stream Stream;
 struct Stream {
     marq_context *context;
     const marq_model *model;
+    marq_model shown; /* whose outputs are written: the model, or its first layers */
+    Arena arena;
     Sheet sheet;
     Coder coder;
     Backend *backend;
@@ -23,9 +27,12 @@ struct Stream {
     marq_status (*consume)(Stream *); /* a block of coded rows */
 
     Tally tally;
-    Predictor predictor;
+    Predictor predictor, row_predictor;
+    Predictor *feeder;   /* whose predictions later rows take as past targets, or NULL */
+    bool closed_loop;    /* in the place of all targets, not just the missing ones */
     double *predictions; /* where the next block's go */
     TableWriter *writer;
+    Carried carried;
 };
 
 static marq_status stream_open(Stream *stream, const marq_data *data, const marq_settings *given,
@@ -37,10 +44,21 @@ static marq_status stream_open(Stream *stream, const marq_data *data, const marq
     AGREE(context, settings_take(given, &settings, &context->error));
 
     settings.weights = with_targets ? settings.weights : NULL;
+    stream->closed_loop = settings.closed_loop;
+    stream->shown = *stream->model;
+    if (with_targets && model_is_stack(model))
+        return BAD_INPUT(&context->error, "the model has only hidden layers, and no target to "
+                                          "score; train it on one with --init");
+    if (settings.layer && !with_targets)
+        AGREE(context,
+              stack_cut(&stream->shown.core, settings.layer, &stream->arena, &context->error));
     Placement placement;
     TRY(matching_open(context, model, data, &settings, with_targets, sheet, &placement));
+    sheet->weight_column = with_targets ? sheet->weight_column : -1;
     AGREE(context, coder_open(model, sheet, placement, &stream->coder, &context->error));
-    stream->capacity = block_rows(model->network.inputs + model->network.outputs);
+    stream->capacity =
+        block_rows(model->network.inputs +
+                   (int)larger(model->network.outputs, stream->shown.core.network.outputs));
     stream->block.count = stream->capacity = smaller(stream->capacity, sheet->count);
     set_take(&stream->block, &model->network, stream->coder.weight != NULL, &sheet->arena);
     stream->block.count = 0;
@@ -51,14 +69,43 @@ static marq_status stream_open(Stream *stream, const marq_data *data, const marq
 
 static marq_status stream_close(Stream *stream, marq_status status) {
     hardware_close(&stream->backend);
+    carried_close(&stream->carried);
     sheet_close(&stream->sheet);
+    arena_free(&stream->arena);
     return status;
+}
+
+/* Later rows learned from classes, not from their probabilities. */
+static double as_target(const Model *model, const double *outputs, int k) {
+    int count = model->network.outputs;
+    if (model_classes(model))
+        return winning_class(outputs, count) == (count == 1 ? 1 : k);
+    return outputs[k] * model->output_scaling.spread[k] + model->output_scaling.centre[k];
+}
+
+/* For the block's last row. */
+static marq_status feed_back(Stream *stream, int64_t row) {
+    const Model *model = &stream->model->core;
+    const RowSet *block = &stream->block;
+    double *targets = series_targets(&stream->coder.series, row);
+    RowSet last = {1, .inputs = block->inputs + (block->count - 1) * model->network.inputs};
+    for (int k = 0, runs = 0; k < model->network.outputs; k++) {
+        if (!stream->closed_loop && !isnan(targets[k]))
+            continue;
+        if (runs++ == 0)
+            TRY(predictor_run(stream->feeder, &last, &stream->context->error));
+        targets[k] = as_target(model, stream->feeder->mean, k);
+    }
+    return MARQ_OK;
 }
 
 static marq_status stream_row(void *user, int64_t row, const double *cells) {
     Stream *stream = user;
     RowSet *block = &stream->block;
+    TRY(carried_add(&stream->carried, block->count, row, cells, &stream->context->error));
     TRY(set_code_row(block, block->count++, &stream->coder, row, cells));
+    if (stream->feeder && row >= stream->coder.series.depth)
+        TRY(feed_back(stream, row));
     if (block->count < stream->capacity && row + 1 < stream->sheet.first + stream->sheet.count)
         return MARQ_OK;
     TRY(stream->consume(stream));
@@ -70,6 +117,7 @@ static marq_status stream_row(void *user, int64_t row, const double *cells) {
 static marq_status stream_all(Stream *stream, marq_status (*consume)(Stream *)) {
     marq_context *context = stream->context;
     stream->consume = consume;
+    stream->coder.feeds_back = stream->feeder != NULL;
     AGREE(context, sheet_scan(&stream->sheet, stream_row, stream, &context->error));
     coder_note_missing(context, &stream->coder);
     return MARQ_OK;
@@ -86,6 +134,7 @@ static marq_status evaluate(Stream *stream, const marq_data *data, const marq_se
     TRY(stream_open(stream, data, settings, true));
     AGREE(context, tally_open(&stream->tally, model, stream->backend, &stream->sheet.arena,
                               &context->error));
+    stream->feeder = stream->closed_loop ? &stream->tally.predictor : NULL;
     TRY(stream_all(stream, score_block));
     *scores = tally_finish(context->comm, &stream->tally);
     if (isnan(scores->loss))
@@ -101,7 +150,15 @@ static marq_status evaluate(Stream *stream, const marq_data *data, const marq_se
 marq_status marq_evaluate(marq_context *context, const marq_model *model, const marq_data *data,
                           const marq_settings *settings, marq_scores *scores) {
     Stream stream = {context, .model = model};
-    return stream_close(&stream, evaluate(&stream, data, settings, scores));
+    if (!settings || !settings->closed_loop || !data->path)
+        return stream_close(&stream, evaluate(&stream, data, settings, scores));
+    /* Each row waits for the one before, so ranks cannot share them. */
+    bool first = marq_rank(context) == 0;
+    Comm *job = context_withdraw(context);
+    marq_status status = first ? evaluate(&stream, data, settings, scores) : MARQ_OK;
+    AGREE(context, context_rejoin(context, job, stream_close(&stream, status)));
+    comm_broadcast(context->comm, scores, sizeof *scores);
+    return MARQ_OK;
 }
 
 /* The one output of a two-class model is the second class's, and stands for the first's too. */
@@ -129,23 +186,34 @@ static marq_status check_finite(const Stream *stream, int64_t count, int64_t wid
 }
 
 static marq_status predict_block(Stream *stream) {
-    const Model *model = &stream->model->core;
+    const Model *model = &stream->shown.core;
     Predictor *predictor = &stream->predictor;
-    int64_t count = stream->block.count, width = marq_prediction_width(stream->model);
+    int64_t count = stream->block.count, width = marq_prediction_width(&stream->shown);
     TRY(predictor_run(predictor, &stream->block, &stream->context->error));
     for (int64_t n = 0, at = 0; n < count; n++, at += model->network.outputs)
         decode(model, predictor->mean + at, predictor->deviation + at,
                stream->predictions + n * width);
     TRY(check_finite(stream, count, width));
+    for (int64_t i = 0; i < smaller(count, model_depth(model) - stream->block.first) * width; i++)
+        stream->predictions[i] = NAN;
     if (stream->writer)
-        return table_write(stream->writer, stream->predictions, count, &stream->context->error);
+        return table_write_led(stream->writer, stream->carried.texts, stream->predictions, count,
+                               &stream->context->error);
     stream->predictions += count * width;
     return MARQ_OK;
 }
 
 static marq_status predict_all(Stream *stream) {
-    TRY(predictor_open(&stream->predictor, &stream->model->core, stream->backend, stream->capacity,
-                       &stream->sheet.arena, &stream->context->error));
+    TRY(predictor_open(&stream->predictor, &stream->shown.core, stream->backend, stream->capacity,
+                       &stream->arena, &stream->context->error));
+    TRY(predictor_open(&stream->row_predictor, &stream->model->core, stream->backend, 1,
+                       &stream->arena, &stream->context->error));
+    if (stream->model->core.target_lags.count)
+        stream->feeder = &stream->row_predictor;
+    if (stream->feeder && !stream->coder.target_count)
+        context_note(stream->context,
+                     "%s has no targets, so the loop starts from their training mean",
+                     stream->sheet.table.path);
     return stream_all(stream, predict_block);
 }
 
@@ -161,8 +229,16 @@ marq_status marq_predict(marq_context *context, const marq_model *model, const m
     return context_rejoin(context, job, stream_close(&stream, status));
 }
 
+static const char *feature_heading(int index, Arena *arena) {
+    char name[NUMBER_SIZE];
+    (void)snprintf(name, sizeof name, "feature_%d", index + 1);
+    return arena_text(arena, name);
+}
+
 /* Of a target or a class. Outputs that need not add up to 1 are called scores. */
 static const char *heading(const Model *model, const char *prefix, int index, Arena *arena) {
+    if (model_is_stack(model))
+        return feature_heading(index, arena);
     const Network *network = &model->network;
     marq_activation kind = network->layer[network->depth - 1].activation.kind;
     bool probability = kind == MARQ_SOFTMAX || (kind == MARQ_LOGISTIC && network->outputs == 1);
@@ -177,10 +253,10 @@ static const char *heading(const Model *model, const char *prefix, int index, Ar
 }
 
 static marq_status open_table(Stream *stream, const char *path) {
-    const Model *model = &stream->model->core;
+    const Model *model = &stream->shown.core;
     Arena *arena = &stream->sheet.arena;
-    int classes = model_classes(model), width = marq_prediction_width(stream->model);
-    int values = classes ? classes : model->target_count,
+    int classes = model_classes(model), width = marq_prediction_width(&stream->shown);
+    int values = classes ? classes : model->network.outputs,
         spreads = model->member_count ? values : 0;
     Column *columns = TAKE(arena, Column, width);
     stream->predictions = TAKE(arena, double, stream->capacity *width);
@@ -190,7 +266,10 @@ static marq_status open_table(Stream *stream, const char *path) {
     if (classes)
         columns[width - 1] = (Column){model->targets->name, COLUMN_CATEGORY, true, classes,
                                       .categories = model->targets->categories};
-    return table_open(path, columns, width, &stream->writer, &stream->context->error);
+    columns = carried_lead(&stream->carried, columns, width, arena);
+    TRY(arena_check(arena, &stream->context->error));
+    return table_open(path, columns, stream->carried.count + width, &stream->writer,
+                      &stream->context->error);
 }
 
 typedef struct {
@@ -202,7 +281,11 @@ typedef struct {
 
 static marq_status write_predictions(Stream *stream, const Request *request) {
     marq_context *context = stream->context;
+    const char *keep = request->settings ? request->settings->keep : NULL;
+    if (keep && table_is_hdf5(request->path))
+        return BAD_INPUT(&context->error, "--keep is for CSV output, not HDF5");
     TRY(stream_open(stream, request->data, request->settings, false));
+    TRY(carried_open(&stream->carried, &stream->sheet, keep, stream->capacity, &context->error));
     TRY(open_table(stream, request->path));
     TRY(table_close(stream->writer, predict_all(stream), &context->error));
     json_t *result = json_object();

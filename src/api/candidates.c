@@ -4,6 +4,7 @@
 
 #include "api/design.h"
 #include "api/methods.h"
+#include "api/pretraining.h"
 #include "api/settings.h"
 #include "api/text.h"
 #include "core/names.h"
@@ -52,11 +53,14 @@ static json_t *collect_axes(const marq_settings *settings) {
 }
 
 static unsigned collect_methods(const marq_settings *settings) {
-    unsigned methods = 0;
-    for (const struct marq_variation *at = settings->variations; at; at = at->earlier)
+    unsigned methods = 0, stages = pretraining_stages(settings->pretrain);
+    for (const struct marq_variation *at = settings->variations; at; at = at->earlier) {
         if (strcmp(at->name, "method") == 0)
             methods |= METHOD(name_index(METHOD_NAMES, at->text));
-    return methods ? methods : METHOD(settings->method);
+        if (strcmp(at->name, "pretrain") == 0)
+            stages |= pretraining_stages(at->text);
+    }
+    return stages | (methods ? methods : METHOD(settings->method));
 }
 
 /* How many points of its axis a value stands for. */
@@ -117,6 +121,9 @@ static marq_status add_point(Grid *grid, int64_t point, Error *error) {
         TRY(set_point(settings, name, values, point % (int64_t)size, grid->arena, error));
         point /= (int64_t)size;
     }
+    if (pretraining_alone(settings))
+        return BAD_INPUT(error,
+                         "a search compares errors on a target, so --target none is for train");
     TRY(methods_check(settings, grid->methods, error));
     if (candidates->count == 0)
         candidates->first = *settings;

@@ -1,5 +1,6 @@
 #include "api/coder.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,12 +25,8 @@ struct Binding {
 
 static const Variable PLAIN_NUMBER = {0};
 
-int variable_width(const Variable *variable) {
-    return variable->category_count ? variable->category_count : 1;
-}
-
 int model_classes(const Model *model) {
-    return model->targets[0].category_count;
+    return model->target_count ? model->targets[0].category_count : 0;
 }
 
 static int compare_numbered(const void *a, const void *b) {
@@ -101,19 +98,16 @@ static marq_status bind(const Coder *coder, int place, const Variable *variable,
     return MARQ_OK;
 }
 
-marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Coder *coder,
-                       Error *error) {
-    *coder =
-        (Coder){model, sheet, error, model->input_count, .target_count = placement.target_count};
-    coder->inputs = TAKE(&sheet->arena, Binding, coder->input_count + coder->target_count + 1);
-    TRY(arena_check(&sheet->arena, error));
+static marq_status bind_all(Coder *coder, Placement placement) {
+    const Model *model = coder->model;
+    const Sheet *sheet = coder->sheet;
     coder->targets = coder->inputs + coder->input_count;
     for (int i = 0; i < coder->input_count; i++)
         TRY(bind(coder, placement.inputs[i], &model->inputs[i], &coder->inputs[i]));
     for (int k = 0; k < coder->target_count; k++)
         TRY(bind(coder, placement.targets[k],
                  coder->target_count == 1 ? model->targets : &PLAIN_NUMBER, &coder->targets[k]));
-    if (sheet->weight_column < 0 || !coder->target_count)
+    if (sheet->weight_column < 0)
         return MARQ_OK;
     coder->weight = coder->targets + coder->target_count;
     return bind(coder, sheet->weight_column, &PLAIN_NUMBER, coder->weight);
@@ -199,11 +193,53 @@ static marq_status code_targets(const Coder *coder, int64_t row, const double *c
     return MARQ_OK;
 }
 
+static marq_status code_row(const Coder *coder, int64_t row, const double *cells, double *inputs,
+                            double *targets) {
+    TRY(code_inputs(coder, row, cells, inputs));
+    return coder->target_count ? code_targets(coder, row, cells, targets) : MARQ_OK;
+}
+
+static marq_status remember_row(void *user, int64_t row, const double *cells) {
+    const Coder *coder = user;
+    const Series *series = &coder->series;
+    one_hot(NAN, series->outputs, series_targets(series, row));
+    return code_row(coder, row, cells, series_inputs(series, row), series_targets(series, row));
+}
+
+/* The past of this rank's first rows belongs to other ranks, which count its missing cells. */
+static marq_status read_past(Coder *coder) {
+    Sheet *sheet = coder->sheet;
+    int64_t count = smaller(coder->series.depth, sheet->first);
+    if (count > 0 && !sheet->source)
+        return BAD_INPUT(coder->error, "with lags, several ranks take a file, not arrays");
+    TRY(sheet_scan_rows(sheet, sheet->first - count, count, remember_row, coder, coder->error));
+    for (int i = 0; i < coder->input_count + coder->target_count; i++)
+        coder->inputs[i].missing = 0;
+    return MARQ_OK;
+}
+
+marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Coder *coder,
+                       Error *error) {
+    *coder =
+        (Coder){model, sheet, error, model->input_count, .target_count = placement.target_count};
+    coder->inputs = TAKE(&sheet->arena, Binding, coder->input_count + coder->target_count + 1);
+    coder->series = series_open(model, sheet->table.rows, &sheet->arena);
+    TRY(arena_check(&sheet->arena, error));
+    if (sheet->table.rows > 0 && sheet->table.rows <= coder->series.depth)
+        return BAD_INPUT(error, "%s has %" PRId64 " rows, and lags of up to %" PRId64 " need more",
+                         sheet->table.path, sheet->table.rows, coder->series.depth);
+    TRY(bind_all(coder, placement));
+    return read_past(coder);
+}
+
 marq_status coder_row(const Coder *coder, int64_t row, const double *cells, double *inputs,
                       double *targets, double *weight) {
-    TRY(code_inputs(coder, row, cells, inputs));
-    if (coder->target_count)
-        TRY(code_targets(coder, row, cells, targets));
+    if (coder->series.rows) {
+        TRY(remember_row((void *)coder, row, cells));
+        series_gather(&coder->series, row, inputs, targets);
+    } else {
+        TRY(code_row(coder, row, cells, inputs, targets));
+    }
     if (!coder->weight)
         return MARQ_OK;
     TRY(read_cell(coder, coder->weight, row, cells, weight));
@@ -233,5 +269,10 @@ void coder_note_missing(marq_context *context, const Coder *coder) {
     note_missing(context, coder, coder->inputs, coder->input_count, "input",
                  "each takes the training mean, or a category of its own");
     note_missing(context, coder, coder->targets, coder->target_count, "target",
-                 "each is left out of the errors");
+                 coder->feeds_back ? "later rows take its prediction for it"
+                                   : "each is left out of the errors");
+    if (coder->series.depth > 0)
+        context_note(context, "%s: the first %" PRId64 " row%s only as the past of later ones",
+                     coder->sheet->table.path, coder->series.depth,
+                     coder->series.depth == 1 ? " serves" : "s serve");
 }

@@ -2,6 +2,7 @@
 #ifndef MARQ_API_CODER_H
 #define MARQ_API_CODER_H
 
+#include "api/series.h"
 #include "api/sheet.h"
 
 /* Which of a sheet's columns hold a model's variables. */
@@ -20,10 +21,10 @@ typedef struct {
     Error *error;
     int input_count, target_count;
     Binding *inputs, *targets, *weight;
+    Series series;
+    bool feeds_back; /* the caller puts predictions in the place of missing targets */
 } Coder;
 
-/* How many network inputs a variable becomes. */
-int variable_width(const Variable *variable);
 /* 0 for a regression. */
 int model_classes(const Model *model);
 
@@ -32,11 +33,13 @@ int model_classes(const Model *model);
 marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Coder *coder,
                        Error *error);
 
-/* Codes one row, without scaling. What is missing becomes NaN. */
+/* Codes one row, without scaling. What is missing becomes NaN. With lags, rows must come in order.
+ */
 marq_status coder_row(const Coder *coder, int64_t row, const double *cells, double *inputs,
                       double *targets, double *weight);
 
-/* Collective: notes how many of the cells coded so far were missing. */
+/* Collective: notes how many of the cells coded so far were missing, and how many rows lack a
+ * past. */
 void coder_note_missing(marq_context *context, const Coder *coder);
 
 #endif

@@ -110,3 +110,22 @@ int columns_find(const Source *table, const char *name, int likely) {
     }
     return -1;
 }
+
+int columns_marked(const Source *table) {
+    int count = 0;
+    while (count < table->column_count && table->columns[table->column_count - 1 - count].is_target)
+        count++;
+    return count;
+}
+
+int columns_origin(const Source *table, int place) {
+    return table->origin_columns ? table->columns[place].origin : place;
+}
+
+int columns_in_origin(const Source *table) {
+    return table->origin_columns ? table->origin_columns : table->column_count;
+}
+
+int columns_marked_in_origin(const Source *table) {
+    return table->origin_columns ? table->origin_targets : columns_marked(table);
+}

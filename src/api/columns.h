@@ -22,4 +22,13 @@ marq_status columns_choose_one(const Source *table, const char *option, const ch
 /* The place of the column with this name, or -1. It looks at `likely` first, and on from there. */
 int columns_find(const Source *table, const char *name, int likely);
 
+/* How many of the last columns the format marks as targets. */
+int columns_marked(const Source *table);
+
+/* These describe the file that a dataset was converted from, or else the table itself: a column's
+ * place there, the count of columns, and how many of them were marked. */
+int columns_origin(const Source *table, int place);
+int columns_in_origin(const Source *table);
+int columns_marked_in_origin(const Source *table);
+
 #endif

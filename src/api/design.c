@@ -51,15 +51,12 @@ marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
     settings->task = classes ? MARQ_CLASSIFY : MARQ_REGRESS;
     choose(&settings->scale, model->image ? MARQ_COMMON : MARQ_ZSCORE);
     TRY(classes ? settle_classes(settings, classes, error) : settle_regression(settings, error));
-    int64_t inputs = 0;
-    for (int i = 0; i < model->input_count; i++)
-        inputs += variable_width(&model->inputs[i]);
-    if (inputs > MAX_WIDTH)
-        return BAD_INPUT(error, "the columns code to more than %d inputs", MAX_WIDTH);
-    model->network.inputs = (int)inputs;
-    model->network.outputs = classes ? classes : model->target_count;
+    model->network.outputs = classes ? classes : (int)larger(1, model->target_count);
     if (classes == 2 && settings->output_activation != MARQ_SOFTMAX)
         model->network.outputs = 1;
+    if (model_coded_inputs(model) > MAX_WIDTH)
+        return BAD_INPUT(error, "the columns code to more than %d inputs", MAX_WIDTH);
+    model->network.inputs = (int)model_coded_inputs(model);
     return MARQ_OK;
 }
 

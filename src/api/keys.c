@@ -56,9 +56,27 @@ static marq_status pair(Source *data, Source *labels, Arena *scratch, int64_t *p
     return MARQ_OK;
 }
 
+/* The usual case, which needs no memory for each row. */
+static marq_status compare_in_order(Source *data, Source *labels, Arena *arena, bool *same,
+                                    Error *error) {
+    double *own = TAKE(arena, double, data->column_count),
+           *other = TAKE(arena, double, labels->column_count);
+    TRY(arena_check(arena, error));
+    int first = key_column(data), second = key_column(labels);
+    for (int64_t row = 0; *same && row < data->rows; row++) {
+        TRY(source_read(data, row, 1, own, error));
+        TRY(source_read(labels, row, 1, other, error));
+        *same = own[first] == other[second];
+    }
+    return MARQ_OK;
+}
+
 marq_status keys_pair(Source *data, Source *labels, Arena *arena, int64_t **partners,
                       Error *error) {
-    if (key_column(data) < 0 || key_column(labels) < 0)
+    bool in_order = true;
+    if (key_column(data) >= 0 && key_column(labels) >= 0)
+        TRY(compare_in_order(data, labels, arena, &in_order, error));
+    if (in_order)
         return MARQ_OK;
     *partners = TAKE(arena, int64_t, data->rows);
     TRY(arena_check(arena, error));

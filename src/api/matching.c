@@ -12,7 +12,8 @@ typedef enum { UNUSED, INPUT, TARGET } Role;
 typedef struct {
     const Model *model;
     bool with_targets;
-    bool targets_apart; /* in a labels file, or marked as such */
+    bool spares_targets; /* a closed loop can start without them */
+    bool targets_apart;  /* in a labels file, or marked as such */
     Sheet *sheet;
     Role *roles;            /* of the training file's columns */
     int *places;            /* where each of those is in a layout, or -1 */
@@ -131,16 +132,9 @@ static bool place_one_hot(const Model *model, const Source *table, Placement *pl
     return classes > 0 && strcmp(model->targets->name, "class") == 0;
 }
 
-static int marked_targets(const Source *table) {
-    int count = 0;
-    while (count < table->column_count && table->columns[table->column_count - 1 - count].is_target)
-        count++;
-    return count;
-}
-
 static marq_status place_marked_targets(const Model *model, const Source *table,
                                         Placement *placement, Error *error) {
-    int marked = marked_targets(table);
+    int marked = columns_marked(table);
     if (marked != model->target_count && marked != model_classes(model))
         return BAD_INPUT(error, "%s: the data has %d target columns, but the model has %d",
                          table->path, marked, model->target_count);
@@ -159,20 +153,45 @@ static marq_status place_targets(const Matcher *matcher, const Source *table, bo
                                matcher->sheet->first_label, placement->targets);
     if (absent && place_one_hot(model, table, placement))
         return MARQ_OK;
+    if (absent && by_name && matcher->spares_targets && !matcher->targets_apart)
+        return placement->target_count = 0, MARQ_OK;
     placement->target_count = model->target_count;
     if (absent && matcher->targets_apart)
         return place_marked_targets(model, table, placement, error);
     if (absent && by_name)
-        return refuse_absent(table, absent, "the model's target", error);
+        return refuse_absent(
+            table, absent,
+            model->target_lags.count
+                ? "the model's target, whose past it needs unless you give --closed-loop"
+                : "the model's target",
+            error);
     for (int k = 0; k < model->target_count && absent; k++)
         placement->targets[k] = matcher->places[model->targets[k].position];
+    return MARQ_OK;
+}
+
+/* From places in the file that a dataset was converted from, to the dataset's own. */
+static marq_status follow_conversion(Matcher *matcher, const Source *table, Error *error) {
+    int *numbers = TAKE(&matcher->sheet->arena, int, table->origin_columns);
+    TRY(arena_check(&matcher->sheet->arena, error));
+    for (int c = 0; c < table->column_count; c++)
+        numbers[table->columns[c].origin] = c + 1;
+    for (int p = 0; p < matcher->model->file_columns; p++) {
+        int origin = matcher->places[p];
+        bool needed =
+            matcher->roles[p] == INPUT || (matcher->roles[p] == TARGET && matcher->with_targets);
+        if (origin >= 0 && needed && !numbers[origin])
+            return BAD_INPUT(error, "%s was converted without column %d, which the model needs",
+                             table->path, origin + 1);
+        matcher->places[p] = origin < 0 ? -1 : numbers[origin] - 1;
+    }
     return MARQ_OK;
 }
 
 static marq_status place_by_position(Matcher *matcher, const Source *table, Placement *placement,
                                      Error *error) {
     const Model *model = matcher->model;
-    int columns = table->column_count - marked_targets(table);
+    int columns = columns_in_origin(table) - columns_marked_in_origin(table);
     int ways = fit_layout(matcher, columns);
     if (ways > 1)
         return BAD_INPUT(error,
@@ -186,6 +205,8 @@ static marq_status place_by_position(Matcher *matcher, const Source *table, Plac
                          table->path, columns, matcher->targets_apart ? "input " : "",
                          model->input_count, model->input_count == 1 ? "" : "s",
                          matcher->with_targets ? " and the targets" : "", model->file_columns);
+    if (table->origin_columns)
+        TRY(follow_conversion(matcher, table, error));
     for (int i = 0; i < model->input_count; i++)
         placement->inputs[i] = matcher->places[model->inputs[i].position];
     return MARQ_OK;
@@ -193,11 +214,11 @@ static marq_status place_by_position(Matcher *matcher, const Source *table, Plac
 
 /* Made-up names are as good as real ones between files of one format and shape. */
 static bool names_apply(const Model *model, const Source *table) {
-    if (table->sparse && columns_find(table, model->inputs->name, 0) >= 0)
+    if (table->sparse && model->input_count && columns_find(table, model->inputs->name, 0) >= 0)
         return true;
     if (model->named || table->named)
         return model->named && table->named;
-    if (table->column_count != model->file_columns)
+    if (table->origin_columns || table->column_count != model->file_columns)
         return false;
     for (int i = 0; i < model->input_count; i++)
         if (strcmp(model->inputs[i].name, table->columns[model->inputs[i].position].name) != 0)
@@ -209,7 +230,8 @@ static marq_status place(Matcher *matcher, const Source *table, Placement *place
                          Error *error) {
     const Model *model = matcher->model;
     bool by_name = names_apply(model, table);
-    matcher->targets_apart = marked_targets(table) > 0;
+    matcher->targets_apart =
+        (by_name ? columns_marked(table) : columns_marked_in_origin(table)) > 0;
     const Variable *absent =
         by_name ? place_by_name(table, model->inputs, model->input_count, 0, placement->inputs)
                 : NULL;
@@ -251,6 +273,8 @@ static marq_status check_option(const Model *model, Sheet *sheet, Placement plac
 static marq_status check_options(const Model *model, const marq_settings *settings, Sheet *sheet,
                                  Placement placement, Error *error) {
     bool classifies = model_classes(model) > 0;
+    if (settings->closed_loop && !model->target_lags.count)
+        return BAD_INPUT(error, "--closed-loop is for a model that was trained with --lags");
     if (settings->task == (classifies ? MARQ_REGRESS : MARQ_CLASSIFY))
         return BAD_INPUT(error, "--task contradicts the model, which is a %s",
                          classifies ? "classifier" : "regression");
@@ -267,12 +291,16 @@ static marq_status check_options(const Model *model, const marq_settings *settin
 marq_status matching_open(marq_context *context, const Model *model, const marq_data *data,
                           const marq_settings *settings, bool with_targets, Sheet *sheet,
                           Placement *placement) {
-    Matcher matcher = {model, with_targets, data->labels != NULL, .sheet = sheet};
+    Matcher matcher = {model, with_targets || model->target_lags.count,
+                       settings->closed_loop && !with_targets, data->labels != NULL,
+                       .sheet = sheet};
     AGREE(context, prepare(&matcher, placement, &context->error));
-    /* Predictions are laid beside the file's rows, so none may drop out. */
-    Reading reading = {model_classes(model) > 0, is_category,
-                       .user = &matcher,         .keeps_empty_rows = !with_targets,
-                       .wanted = matcher.names,  .wanted_count = model->input_count};
+    /* Predictions are laid beside the file's rows, so none may drop out; nor may a moment of a
+     * series. */
+    Reading reading = {
+        model_classes(model) > 0, is_category,
+        .user = &matcher,         .keeps_empty_rows = !with_targets || model_is_series(model),
+        .wanted = matcher.names,  .wanted_count = model->input_count};
     TRY(sheet_open(context, data, settings, reading, sheet));
     AGREE(context, place(&matcher, &sheet->table, placement, &context->error));
     return context_agree(context,

@@ -1,12 +1,23 @@
 #include "api/methods.h"
 
+#include "api/pretraining.h"
 #include "api/settings.h"
 #include "api/text.h"
 #include "core/names.h"
-#include "train/train.h"
+#include "train/lessons.h"
+
+static const double DEFAULT_MOMENTUM = 0.9;
+
+unsigned methods_used(const marq_settings *settings) {
+    unsigned method = settings->method == MARQ_AUTO ? ~0U : METHOD(settings->method);
+    return (pretraining_alone(settings) ? 0 : method) | pretraining_stages(settings->pretrain);
+}
 
 static marq_status refuse(const char *name, const char *value, unsigned users, unsigned methods,
                           Error *error) {
+    if (!(users & ~PRETRAINING))
+        return BAD_INPUT(error, "--%s needs --pretrain with the stage %s:EPOCHS", name,
+                         users == CD_STAGE ? "cd" : "autoencoder");
     char lists[2][96];
     for (int i = 0; i < 2; i++) {
         const char *names[METHODS + 1] = {0};
@@ -20,17 +31,19 @@ static marq_status refuse(const char *name, const char *value, unsigned users, u
 }
 
 marq_status methods_check(const marq_settings *settings, unsigned methods, Error *error) {
+    TRY(pretraining_check(settings, error));
     for (const Option *option = OPTIONS; option->name; option++)
         if (!option_serves(option, methods) && !settings_is_default(settings, option))
             return refuse(option->name, "", option->methods, methods, error);
-    if (settings->precision > MARQ_FLOAT64 && !(methods & MINIBATCH_METHODS))
+    if (settings->precision > MARQ_FLOAT64 && !(methods & MINIBATCH_METHODS) &&
+        !pretraining_alone(settings))
         return refuse("precision", PRECISION_NAMES[settings->precision], MINIBATCH_METHODS, methods,
                       error);
     return MARQ_OK;
 }
 
 void methods_settle(marq_settings *settings) {
-    unsigned method = METHOD(settings->method);
+    unsigned method = methods_used(settings);
     for (const Option *option = OPTIONS; option->name; option++)
         if (!option_serves(option, method))
             settings_reset(settings, option);
@@ -43,10 +56,28 @@ void methods_settle(marq_settings *settings) {
         settings->regularization = rules.prior;
     if (settings->rate == 0)
         settings->rate = rules.rate;
-    if (settings->validation == MARQ_AUTO && settings->method == MARQ_BR)
+    if (settings->validation == MARQ_AUTO &&
+        (settings->method == MARQ_BR || pretraining_alone(settings)))
         settings->validation = 0;
-    if (!(method & MINIBATCH_METHODS))
+    if (!(method & MINIBATCH_METHODS) && !pretraining_alone(settings))
         settings->precision = MARQ_FLOAT64;
-    else if (settings->precision == MARQ_AUTO)
-        settings->precision = MARQ_TF32;
+    if (method & MINIBATCH_METHODS && settings->schedule == MARQ_AUTO)
+        settings->schedule = MARQ_COSINE_RATE;
+    if (method & MINIBATCH_METHODS && settings->momentum == MARQ_AUTO)
+        settings->momentum = DEFAULT_MOMENTUM;
+    if (method & CD_STAGE && settings->cd_steps == 0)
+        settings->cd_steps = 1;
+}
+
+void methods_size(marq_settings *settings, const Network *network, int64_t rows) {
+    unsigned method = methods_used(settings);
+    if (method & (MINIBATCH_METHODS | PRETRAINING) && settings->batch == 0)
+        settings->batch = default_batch(rows);
+    if (!(method & MINIBATCH_METHODS))
+        return;
+    if (settings->iterations == MARQ_AUTO)
+        settings->iterations = default_epochs(rows, settings->batch);
+    if (settings->rate == 0)
+        settings->rate = default_rate(network, settings->method, smaller(settings->batch, rows),
+                                      settings->momentum);
 }

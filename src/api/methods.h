@@ -2,12 +2,17 @@
 #ifndef MARQ_API_METHODS_H
 #define MARQ_API_METHODS_H
 
-#include "core/status.h"
+#include "core/network.h"
+
+/* The METHOD bits of the settings' method and of their pretraining. */
+unsigned methods_used(const marq_settings *settings);
 
 /* Refuses an option that was given, and that none of `methods`, a set of METHOD bits, uses. */
 marq_status methods_check(const marq_settings *settings, unsigned methods, Error *error);
 
 /* Drops the options that settings->method does not use, and fills in its defaults. */
 void methods_settle(marq_settings *settings);
+/* Then those that are sized to the network and to the count of training rows. */
+void methods_size(marq_settings *settings, const Network *network, int64_t rows);
 
 #endif

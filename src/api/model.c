@@ -6,6 +6,7 @@
 
 #include "api/coder.h"
 #include "api/options.h"
+#include "api/stack.h"
 #include "api/text.h"
 #include "io/model_file.h"
 #include "io/output.h"
@@ -18,7 +19,7 @@ void marq_free(marq_model *model) {
 
 int marq_prediction_width(const marq_model *model) {
     int classes = model_classes(&model->core);
-    int values = classes ? classes : model->core.target_count;
+    int values = classes ? classes : model->core.network.outputs;
     return (model->core.member_count ? 2 * values : values) + (classes > 0);
 }
 
@@ -41,7 +42,11 @@ static Scaling copy_scaling(Arena *arena, Scaling from, int width) {
                      copy(arena, from.spread, width, sizeof(double))};
 }
 
-static Variable *copy_variables(Arena *arena, const Variable *from, int count) {
+static Lags copy_lags(Arena *arena, Lags from) {
+    return (Lags){from.count, from.count ? copy(arena, from.steps, from.count, sizeof(int)) : NULL};
+}
+
+Variable *variables_copy(Arena *arena, const Variable *from, int count) {
     Variable *to = copy(arena, from, count, sizeof *from);
     for (int i = 0; to && i < count; i++) {
         to[i].name = arena_text(arena, from[i].name);
@@ -67,8 +72,10 @@ marq_status model_copy(const Model *from, Model *to, Error *error) {
                   .file_columns = from->file_columns,
                   .input_count = from->input_count,
                   .target_count = from->target_count};
-    to->inputs = copy_variables(&to->arena, from->inputs, from->input_count);
-    to->targets = copy_variables(&to->arena, from->targets, from->target_count);
+    to->inputs = variables_copy(&to->arena, from->inputs, from->input_count);
+    to->targets = variables_copy(&to->arena, from->targets, from->target_count);
+    to->input_lags = copy_lags(&to->arena, from->input_lags);
+    to->target_lags = copy_lags(&to->arena, from->target_lags);
     copy_fit(&to->arena, from, to);
     return arena_check(&to->arena, error);
 }
@@ -104,6 +111,13 @@ json_t *model_target_names(const Model *model) {
     return names;
 }
 
+static json_t *lags_json(Lags lags) {
+    json_t *steps = json_array();
+    for (int i = 0; i < lags.count; i++)
+        json_array_append_new(steps, json_integer(lags.steps[i]));
+    return steps;
+}
+
 void model_describe(const Model *model, json_t *object) {
     const Network *network = &model->network;
     int64_t weights = 0;
@@ -116,8 +130,15 @@ void model_describe(const Model *model, json_t *object) {
         json_object_set_new(object, "hidden", hidden_json(network));
     put_count(object, "outputs", network->outputs);
     put_count(object, "weights", weights);
-    put_text(object, "task", TASK_NAMES[model_classes(model) ? MARQ_CLASSIFY : MARQ_REGRESS]);
+    put_text(object, "task",
+             model_is_stack(model)
+                 ? "features"
+                 : TASK_NAMES[model_classes(model) ? MARQ_CLASSIFY : MARQ_REGRESS]);
     json_object_set_new(object, "targets", model_target_names(model));
+    if (model_is_series(model)) {
+        json_object_set_new(object, "input_lags", lags_json(model->input_lags));
+        json_object_set_new(object, "target_lags", lags_json(model->target_lags));
+    }
     if (model_classes(model))
         json_object_set_new(object, "classes",
                             texts_json(model->targets->categories, model_classes(model)));

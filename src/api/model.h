@@ -3,6 +3,9 @@
 
 #include "api/context.h"
 
+/* NULL, with the arena refusing, if memory runs out. */
+Variable *variables_copy(Arena *arena, const Variable *from, int count);
+
 /* Copies the network, weights, variables and scaling into a model that is otherwise empty. */
 marq_status model_copy(const Model *from, Model *to, Error *error);
 

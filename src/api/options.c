@@ -6,7 +6,7 @@
 #include "train/train.h"
 
 const char *const TASK_NAMES[] = {"regress", "classify", NULL};
-const char *const SPLIT_NAMES[] = {"shuffled", "stratified", "contiguous", NULL};
+const char *const SPLIT_NAMES[] = {"shuffled", "stratified", "contiguous", "forward", NULL};
 static const char *const SCALE_NAMES[] = {"zscore", "minmax", "none", "common", NULL};
 static const char *const ANSWER_NAMES[] = {"no", "yes", NULL};
 static const char *const CONJUGACY_NAMES[] = {"polak-ribiere", "fletcher-reeves", NULL};
@@ -17,7 +17,8 @@ enum {
     VARY = TRAIN | MARQ_VARIES,
     SCORE = TRAIN | MARQ_FOR_EVALUATE,
     COMPUTE = SCORE | MARQ_FOR_PREDICT,
-    READ = COMPUTE | MARQ_FOR_INSPECT
+    CHOOSE = COMPUTE | MARQ_FOR_CONVERT,
+    READ = CHOOSE | MARQ_FOR_INSPECT
 };
 
 #define FIELD(field, kind_) .offset = offsetof(marq_settings, field), .kind = OPTION_##kind_
@@ -26,19 +27,28 @@ enum {
 // clang-format off
 const Option OPTIONS[] = {
     {"Columns", "target", "COLS", "the columns to predict, by name or 1-based number: a,b or 9:12 "
-     "(default: the last, or the model's)", COMPUTE, FIELD(target, LIST)},
-    {0, "ignore", "COLS", "columns to leave out", COMPUTE, FIELD(ignore, LIST)},
+     "(default: the last, or the model's)", CHOOSE, FIELD(target, LIST)},
+    {0, "ignore", "COLS", "columns to leave out", CHOOSE, FIELD(ignore, LIST)},
+    {0, "keep", "COLS", "columns to copy to the output, such as an identifier", MARQ_FOR_PREDICT,
+     FIELD(keep, LIST)},
     {0, "categories", "COLS", "columns whose values are categories, although some or all are "
      "numbers", READ, FIELD(categories, LIST)},
     {0, "weights", "COL", "a column of row weights", SCORE, FIELD(weights, TEXT)},
-    {0, "task", "NAME", "the kind of target (default: classify if it is text)", COMPUTE,
+    {0, "task", "NAME", "the kind of target (default: classify if it is text)", CHOOSE,
      CHOICE(task, TASK_NAMES), .inherited = true},
+
+    {"Time series", "lags", "LAGS", "the targets of so many earlier rows are inputs too, such as 3 "
+     "or 1:3,24; rows are then split in time order", TRAIN, FIELD(lags, TEXT), .inherited = true},
+    {0, "input-lags", "LAGS", "the same for the inputs, where 0 is the row itself (default: 0 and "
+     "the --lags)", TRAIN, FIELD(input_lags, TEXT), .inherited = true},
+    {0, "closed-loop", NULL, "after the first rows, feed back predictions instead of the targets",
+     MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE, CHOICE(closed_loop, ANSWER_NAMES)},
 
     {"Search", "folds", "K", "for cross-validation", SEARCH, FIELD(folds, COUNT)},
     {0, "restarts", "R", "fits from different starts on each fold, of which the best is scored",
      SEARCH, FIELD(restarts, COUNT)},
-    {0, "split", "NAME", "how rows are dealt into folds (default: stratified for classes, else "
-     "shuffled)", SEARCH, CHOICE(split, SPLIT_NAMES)},
+    {0, "split", "NAME", "how rows are dealt into folds (default: forward with lags, "
+     "stratified for classes, else shuffled)", SEARCH, CHOICE(split, SPLIT_NAMES)},
     {0, "group", "COL", "rows with the same value in this column are held out together", SEARCH,
      FIELD(group, TEXT)},
     {0, "group-pattern", "REGEX", "group by what this matches in that value, or by its first part "
@@ -83,7 +93,7 @@ const Option OPTIONS[] = {
 
     {"Training", "method", "NAME", "how to train", VARY, CHOICE(method, METHOD_NAMES)},
     {0, "precision", "NAME", "of the arithmetic; only sgd and adam have a choice (default: "
-     "float64; tf32 for those)", VARY, CHOICE(precision, PRECISION_NAMES)},
+     "float64; for those, tf32 on a GPU and float32 on a CPU)", VARY, CHOICE(precision, PRECISION_NAMES)},
     {0, "rate", "R", "the learning rate; for rprop, the first step (default: by method)", VARY,
      FIELD(rate, NUMBER), .range = POSITIVE,
      .methods = METHOD(MARQ_RPROP) | METHOD(MARQ_QUICKPROP) | MINIBATCH_METHODS},
@@ -102,6 +112,31 @@ const Option OPTIONS[] = {
     {0, "inner-tolerance", "X", "the share of a step's gain that the iterative solver may leave",
      VARY, FIELD(inner_tolerance, NUMBER), .range = SHARE, .methods = DAMPED_METHODS},
     {0, "seed", "N", "fixes every random draw", TRAIN | MARQ_FOR_EXAMPLE, FIELD(seed, COUNT)},
+
+    {"Minibatches", "batch", "N", "rows in a step, over all ranks (default: sized to the data)",
+     VARY, FIELD(batch, COUNT), .range = POSITIVE, .methods = MINIBATCH_METHODS | PRETRAINING},
+    {0, "momentum", "M", "for adam, that of the mean gradient (default: 0.9)", VARY,
+     FIELD(momentum, NUMBER), .range = SHARE, .methods = MINIBATCH_METHODS},
+    {0, "schedule", "NAME", "how the rate falls over the iterations (default: cosine)", VARY,
+     CHOICE(schedule, SCHEDULE_NAMES), .methods = MINIBATCH_METHODS},
+    {0, "weight-decay", "X", "each step shrinks the weights by about this times the rate", VARY,
+     FIELD(weight_decay, NUMBER), .methods = MINIBATCH_METHODS},
+    {0, "dropout", "F", "the share of hidden values that each step leaves out", VARY,
+     FIELD(dropout, NUMBER), .range = SHARE, .methods = MINIBATCH_METHODS},
+    {0, "input-dropout", "F", "the same for the inputs", VARY, FIELD(input_dropout, NUMBER),
+     .range = SHARE, .methods = MINIBATCH_METHODS},
+
+    {"Pretraining", "pretrain", "STAGES", "epochs of either stage or both, as cd:20,autoencoder:20; "
+     "with --target none, nothing follows them", VARY, FIELD(pretrain, TEXT)},
+    {0, "cd-steps", "K", "the k of CD-k (default: 1)", VARY, FIELD(cd_steps, COUNT),
+     .range = POSITIVE, .methods = CD_STAGE},
+    {0, "cd-rate", "R", "the learning rate of cd (default: sized to each layer)", VARY,
+     FIELD(cd_rate, NUMBER), .range = POSITIVE, .methods = CD_STAGE},
+    {0, "autoencoder-rate", "R", "that of autoencoder (default: sized to the layers)", VARY,
+     FIELD(autoencoder_rate, NUMBER), .range = POSITIVE, .methods = AUTOENCODER_STAGE},
+
+    {"Features", "layer", "N", "give the values of this hidden layer, from 1", MARQ_FOR_PREDICT,
+     FIELD(layer, COUNT), .range = POSITIVE},
 
     {"Stopping", "iterations", "N", "the most iterations (default: by method; 1000 for lm)", VARY,
      FIELD(iterations, COUNT)},
@@ -170,6 +205,8 @@ marq_settings marq_defaults(void) {
                            .damping = rules.first_damping,
                            .precision = MARQ_AUTO,
                            .regularization = MARQ_AUTO,
+                           .schedule = MARQ_AUTO,
+                           .momentum = MARQ_AUTO,
                            .inner_tolerance = rules.inner_tolerance,
                            .iterations = MARQ_AUTO,
                            .patience = MARQ_AUTO,

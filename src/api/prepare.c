@@ -3,9 +3,12 @@
 #include "api/columns.h"
 #include "api/design.h"
 #include "api/matching.h"
+#include "api/methods.h"
 #include "api/model.h"
+#include "api/pretraining.h"
 #include "api/scaling.h"
 #include "api/settings.h"
+#include "api/stack.h"
 #include "api/training.h"
 #include "api/variables.h"
 
@@ -13,13 +16,26 @@ static const double DEFAULT_VALIDATION = 0.15;
 /* Below this, the default share is a row or two, whose verdict on the weights is chance. */
 enum { LEAST_ROWS_TO_VALIDATE = 20 };
 
+/* Whether the network is laid out afresh, if perhaps on a stack. */
+static bool is_new(const marq_settings *settings) {
+    return !settings->init || model_is_stack(&settings->init->core);
+}
+
 static marq_status open_for_new_model(Training *training, Placement *placement) {
     marq_context *context = training->context;
     marq_settings *settings = &training->settings;
     TRY(design_check(settings, &context->error));
-    Reading reading = {.classes = settings->task == MARQ_CLASSIFY, .text = settings->group};
+    AGREE(context, series_choose_lags(settings, training->model, &context->error));
+    if (model_is_series(training->model) && (settings->init || pretraining_alone(settings)))
+        return BAD_INPUT(&context->error, "lags need a model that has targets from the start");
+    Reading reading = {.classes = settings->task == MARQ_CLASSIFY,
+                       .text = settings->group,
+                       .keeps_empty_rows = model_is_series(training->model)};
     TRY(sheet_open(context, training->data, settings, reading, &training->sheet));
     TRY(variables_choose(context, settings, &training->sheet, training->model, placement));
+    if (settings->init)
+        AGREE(context, stack_lend_inputs(&settings->init->core, &training->sheet.table,
+                                         training->model, placement, &context->error));
     return design_ends(settings, training->model, &context->error);
 }
 
@@ -27,6 +43,11 @@ static marq_status open_for_given_model(Training *training, Placement *placement
     marq_context *context = training->context;
     marq_settings *settings = &training->settings;
     AGREE(context, settings_inherit(settings, &training->arena, &context->error));
+    if (is_new(settings))
+        return open_for_new_model(training, placement);
+    if (pretraining_alone(settings))
+        return BAD_INPUT(&context->error,
+                         "--target none contradicts the --init model, which has a target");
     AGREE(context, model_copy(&settings->init->core, training->model, &context->error));
     return matching_open(context, training->model, training->data, settings, true, &training->sheet,
                          placement);
@@ -79,11 +100,12 @@ marq_status training_open(Training *training, Placement *placement, Split *split
     settle_validation(training);
     *split =
         split_make(training->rows, settings->validation, settings->test, (uint64_t)settings->seed);
-    if (split->sizes[SET_TRAIN] == 0)
-        return BAD_INPUT(&context->error,
-                         "%s: none of the %" PRId64
-                         " rows is left to train on; lower --validation or --test",
-                         training->sheet.table.path, training->rows);
+    split->in_time = model_is_series(training->model);
+    if (split->sizes[SET_TRAIN] <= model_depth(training->model))
+        return BAD_INPUT(
+            &context->error,
+            "%s: none of the %" PRId64 " rows is left to train on; lower %s--validation or --test",
+            training->sheet.table.path, training->rows, split->in_time ? "the lags, " : "");
     return MARQ_OK;
 }
 
@@ -123,7 +145,11 @@ static marq_status make_model(Training *training, double mass) {
     Rows rows = set_rows(&training->sets[SET_TRAIN]);
     TRY(scaling_fit(context, &training->settings, &rows, model, constant));
     design_start(&training->settings, constant, model);
-    return MARQ_OK;
+    if (model->target_count == 0 && model->network.depth == 1)
+        return BAD_INPUT(&context->error,
+                         "with --target none there must be a hidden layer to pretrain");
+    const marq_model *stack = training->settings.init;
+    return stack ? stack_lend_fit(&stack->core, model, &context->error) : MARQ_OK;
 }
 
 marq_status training_prepare(Training *training) {
@@ -136,8 +162,9 @@ marq_status training_prepare(Training *training) {
     if (!training->validates && training->settings.validation > 0)
         context_note(context, "%s: no validation row counts, so there is no early stopping",
                      data_name(training));
-    if (!training->settings.init)
+    if (is_new(&training->settings))
         TRY(make_model(training, mass));
+    methods_size(&training->settings, &training->model->network, training->sets[SET_TRAIN].total);
     for (int s = 0; s < SET_COUNT; s++)
         scaling_apply(training->model, &training->sets[s]);
     return design_measure(&training->settings, training->model, &context->error);

@@ -17,6 +17,7 @@ typedef struct {
     double *least, *most, *mean, *deviation;
     double *unit; /* a power of 2 in which squares neither overflow nor vanish */
     double *mass;
+    bool *one_hot;
     double common; /* the root of the mean variance of the columns that are numbers */
 } Moments;
 
@@ -80,7 +81,7 @@ static void measure(Comm *comm, const Rows *set, const double *values, Moments *
 }
 
 static Moments take_moments(Arena *arena, int width) {
-    Moments moments = {.width = width};
+    Moments moments = {.width = width, .one_hot = TAKE(arena, bool, width)};
     double **fields[] = {&moments.least,     &moments.most, &moments.mean,
                          &moments.deviation, &moments.unit, &moments.mass};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
@@ -93,14 +94,24 @@ static bool is_constant(const Moments *moments, int c) {
            moments->deviation[c] < DBL_MIN;
 }
 
-static void pool_deviations(Moments *moments, const Variable *variables, int count) {
+static void pool_deviations(Moments *moments) {
     double norm = 0, numbers = 0;
-    for (int i = 0, c = 0; i < count; c += variable_width(&variables[i++]))
-        if (!variables[i].category_count) {
+    for (int c = 0; c < moments->width; c++)
+        if (!moments->one_hot[c]) {
             norm = hypot(norm, is_constant(moments, c) ? 0 : moments->deviation[c]);
             numbers++;
         }
     moments->common = norm / sqrt(fmax(numbers, 1));
+}
+
+static void mark_one_hot(const Model *model, bool *one_hot) {
+    int c = 0;
+    for (int lag = 0; lag < larger(1, model->input_lags.count); lag++)
+        for (int i = 0; i < model->input_count; i++)
+            for (int end = c + variable_width(&model->inputs[i]); c < end; c++)
+                one_hot[c] = model->inputs[i].category_count > 0;
+    for (; c < model->network.inputs; c++)
+        one_hot[c] = model_classes(model) > 0;
 }
 
 /* Maps column c to a mean of 0 and a deviation of 1, or onto -1 to 1. */
@@ -118,14 +129,11 @@ static void scale_column(const Moments *moments, int c, marq_scale scale, Scalin
 
 /* One-hot columns stay 0 and 1: a z-score would make a rare category a huge input. */
 static void scale_inputs(const Moments *moments, marq_scale scale, Model *model, bool *constant) {
-    int c = 0;
-    for (const Variable *input = model->inputs; input < model->inputs + model->input_count; input++)
-        for (int end = c + variable_width(input); c < end; c++) {
-            scale_column(moments, c, input->category_count ? MARQ_UNSCALED : scale,
-                         model->input_scaling);
-            model->fill[c] = moments->mean[c];
-            constant[c] = is_constant(moments, c);
-        }
+    for (int c = 0; c < moments->width; c++) {
+        scale_column(moments, c, moments->one_hot[c] ? MARQ_UNSCALED : scale, model->input_scaling);
+        model->fill[c] = moments->mean[c];
+        constant[c] = is_constant(moments, c);
+    }
 }
 
 bool activation_is_bounded(marq_activation kind) {
@@ -181,8 +189,9 @@ static marq_status fit(marq_context *context, const marq_settings *settings, con
     AGREE(context, arena_check(&model->arena, &context->error));
     measure(context->comm, train, train->inputs, &inputs);
     measure(context->comm, train, train->targets, &targets);
-    pool_deviations(&inputs, model->inputs, model->input_count);
-    pool_deviations(&targets, model->targets, model->target_count);
+    mark_one_hot(model, inputs.one_hot);
+    pool_deviations(&inputs);
+    pool_deviations(&targets);
     scale_inputs(&inputs, settings->scale, model, constant);
     for (int k = 0; k < network->outputs; k++)
         TRY(scale_target(&targets, k, settings->scale_targets, model, &context->error));

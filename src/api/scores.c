@@ -172,13 +172,17 @@ static void score_regression(const Tally *tally, marq_scores *scores) {
     scores->relative_error = tally->totals->relative / tally->totals->relative_mass;
 }
 
+marq_scores scores_unknown(int64_t rows) {
+    return (marq_scores){rows, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+}
+
 marq_scores tally_finish(Comm *comm, Tally *tally) {
     const struct Totals *totals = tally->totals;
     comm_reduce(comm, (double *)tally->totals, sizeof *totals / sizeof(double), COMM_SUM);
     combine_outputs(comm, tally);
     const Network *network = &tally->model->network;
     bool softmax = network->layer[network->depth - 1].activation.kind == MARQ_SOFTMAX;
-    marq_scores scores = {(int64_t)totals->rows, NAN, NAN, NAN, NAN, NAN};
+    marq_scores scores = scores_unknown((int64_t)totals->rows);
     scores.loss = totals->loss / (softmax ? totals->mass : totals->loss_mass);
     if (model_classes(tally->model))
         scores.accuracy = totals->correct / totals->mass;

@@ -27,4 +27,7 @@ json_t *scores_json(const marq_scores *scores, bool classes);
 /* The class that a row of a classifier's outputs, or of its coded targets, stands for. */
 int winning_class(const double *outputs, int count);
 
+/* Every figure is NaN. */
+marq_scores scores_unknown(int64_t rows);
+
 #endif

@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "api/study.h"
 #include "api/text.h"
+#include "core/names.h"
 #include "io/model_file.h"
 
 enum { MAX_FOLDS = 10000, MAX_RESTARTS = 10000, MAX_FITS = 2000000, STUDY_FORMAT = 1 };
@@ -67,6 +68,9 @@ static marq_status plan(Study *study, const marq_settings *given, const char *fo
                          "; raise --restarts",
                          settings->ensemble, fits);
     study->training.settings = *study->candidates.settings;
+    for (int c = 0; c < study->candidates.count; c++)
+        if (study->candidates.settings[c].validation != 0)
+            study->training.settings.validation = settings->validation;
     return MARQ_OK;
 }
 
@@ -77,10 +81,12 @@ static json_t *describe_study(const Study *study) {
     /* With several methods, the first candidate's own defaults say nothing of the others'. */
     marq_settings shared = study->candidates.first;
     shared.method = MARQ_AUTO;
-    bool mixed = json_object_get(study->candidates.varied, "method");
+    bool mixed = json_object_get(study->candidates.varied, "method") ||
+                 json_object_get(study->candidates.varied, "pretrain");
     json_t *settings = settings_json(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
     for (size_t i = 0; i < sizeof FREE / sizeof *FREE; i++)
         json_object_del(settings, FREE[i]);
+    put_text(settings, "method", METHOD_NAMES[study->candidates.first.method]);
     json_object_update(settings, study->candidates.varied);
     return json_pack("{siso}", "format", STUDY_FORMAT, "settings", settings);
 }
@@ -177,6 +183,7 @@ static marq_status refit(Study *study) {
     *settings = study->candidates.settings[study->standings->candidate];
     settings->device = study->settings.device;
     settings->progress = NULL;
+    settings->pretraining_progress = NULL;
     settings->interrupted = study_attend;
     settings->user = study;
     TRY(study_divide(study));
@@ -213,6 +220,10 @@ static marq_status conclude(Study *study, bool has_folder) {
         context_note(study->context, "%" PRId64 " of %" PRId64 " fits failed%s%s", study->failed,
                      study->fits, *study->first_failure.message ? "; the first: " : "",
                      study->first_failure.message);
+    bool validates = study->candidates.settings[study->standings->candidate].validation > 0;
+    for (int64_t row = 0; row < study->training.rows && !validates; row++)
+        if (study->final_set[row] == SET_VALIDATION)
+            study->final_set[row] = SET_TRAIN;
     if (has_folder)
         ON_FIRST_RANK(study, study_write_tables(study));
     if (study->settings.ensemble)

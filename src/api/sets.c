@@ -27,7 +27,8 @@ SetName split_set(const Split *split, int64_t row) {
         return split->listed[row] == SET_TEST ? SET_TEST : SET_TRAIN;
     if (split->sizes[SET_TRAIN] == split->rows)
         return SET_TRAIN;
-    int64_t place = shuffle_at(&split->order, row) - split->sizes[SET_TEST];
+    int64_t place = split->in_time ? split->rows - 1 - row : shuffle_at(&split->order, row);
+    place -= split->sizes[SET_TEST];
     if (place < 0)
         return SET_TEST;
     return place < split->sizes[SET_VALIDATION] ? SET_VALIDATION : SET_TRAIN;

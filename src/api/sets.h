@@ -21,6 +21,7 @@ typedef struct {
     int64_t rows;
     int64_t sizes[SET_COUNT];
     Shuffle order;
+    bool in_time;          /* instead of the order: training rows first, and test rows last */
     const uint8_t *listed; /* instead of the order, or NULL */
 } Split;
 

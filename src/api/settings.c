@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "api/methods.h"
 #include "api/options.h"
+#include "api/stack.h"
 #include "api/text.h"
 #include "core/names.h"
 
@@ -66,7 +68,7 @@ static const char *value_text(const marq_settings *settings, const Option *optio
 
 const char *settings_text(const marq_settings *settings, const Option *option,
                           char numeral[NUMBER_SIZE]) {
-    bool used = settings->method == MARQ_AUTO || option_serves(option, METHOD(settings->method));
+    bool used = option_serves(option, methods_used(settings));
     return used ? value_text(settings, option, numeral) : NULL;
 }
 
@@ -186,6 +188,9 @@ static marq_status inherit(marq_settings *settings, const Option *option, const 
     }
     if (!given)
         return fixed ? settings_set(settings, option, fixed, arena, error) : MARQ_OK;
+    /* A stack leaves open all that concerns the output layer. */
+    if (!fixed && model_is_stack(&settings->init->core))
+        return MARQ_OK;
     if (!fixed || strcmp(given, fixed) != 0)
         return BAD_INPUT(error, "--%s %s contradicts the --init model, which has %s; leave it out",
                          option->name, given, fixed ? fixed : "none");

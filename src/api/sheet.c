@@ -49,7 +49,7 @@ static marq_status read_codes(const char *list, Arena *arena, SourceOptions *opt
 typedef struct {
     const marq_settings *settings;
     Reading reading;
-    const char *declared; /* a list of columns */
+    const char *declared, *kept; /* lists of columns */
 } Question;
 
 static bool is_category(void *user, const char *name, int position, int columns, bool named) {
@@ -67,6 +67,10 @@ static bool is_category(void *user, const char *name, int position, int columns,
     if (settings->target)
         return columns_only(settings->target, name, position);
     return position == columns - 1 && !columns_only(settings->weights, name, position);
+}
+
+static bool keeps_text(void *user, const char *name, int position) {
+    return columns_mention(((const Question *)user)->kept, name, position);
 }
 
 static bool is_stream(const char *path) {
@@ -93,6 +97,7 @@ static marq_status open_file(marq_context *context, const char *path, Question q
                              .targets_path = settings->targets_path,
                              .keeps_empty_rows = question.reading.keeps_empty_rows,
                              .is_category = is_category,
+                             .keeps_text = keeps_text,
                              .user = &question,
                              .wanted = question.reading.wanted,
                              .wanted_count = question.reading.wanted_count,
@@ -147,6 +152,7 @@ static marq_status join_labels(Sheet *sheet, const char *list, Error *error) {
     while (table->column_count > 0 && table->columns[table->column_count - 1].is_target)
         table->column_count--;
     table->columns = memcpy(columns, table->columns, table->column_count * sizeof *columns);
+    table->origin_columns = 0;
     sheet->first_label = table->column_count;
     for (int c = 0; c < labels->column_count; c++) {
         if (!sheet->is_label[c])
@@ -165,7 +171,7 @@ static marq_status join_labels(Sheet *sheet, const char *list, Error *error) {
 static marq_status open_files(marq_context *context, const marq_settings *settings, Reading reading,
                               Sheet *sheet) {
     const marq_data *data = sheet->data;
-    Question question = {settings, reading, settings->categories};
+    Question question = {settings, reading, settings->categories, settings->keep};
     question.reading.classes &= !data->labels;
     TRY(open_file(context, data->path, question, &sheet->arena, &sheet->source));
     sheet->table = *sheet->source;
@@ -309,21 +315,24 @@ static marq_status read_labels(Sheet *sheet, int64_t first, int64_t count, Error
     return MARQ_OK;
 }
 
-marq_status sheet_scan(Sheet *sheet,
-                       marq_status (*visit)(void *user, int64_t row, const double *cells),
-                       void *user, Error *error) {
-    for (int64_t done = 0; done < sheet->count; done += sheet->block) {
-        int64_t first = sheet->first + done;
-        int64_t count = smaller(sheet->block, sheet->count - done);
+marq_status sheet_scan_rows(Sheet *sheet, int64_t first, int64_t rows, Visit *visit, void *user,
+                            Error *error) {
+    for (int64_t end = first + rows; first < end; first += sheet->block) {
+        int64_t count = smaller(sheet->block, end - first);
         if (sheet->source)
             TRY(source_read(sheet->source, first, count, sheet->cells, error));
         if (sheet->labels)
             TRY(read_labels(sheet, first, count, error));
         for (int64_t n = 0; n < count; n++)
             TRY(visit(user, first + n,
-                      sheet->source ? file_row(sheet, n) : array_row(sheet, done + n)));
+                      sheet->source ? file_row(sheet, n)
+                                    : array_row(sheet, first + n - sheet->first)));
     }
     return MARQ_OK;
+}
+
+marq_status sheet_scan(Sheet *sheet, Visit *visit, void *user, Error *error) {
+    return sheet_scan_rows(sheet, sheet->first, sheet->count, visit, user, error);
 }
 
 marq_status sheet_refuse(const Sheet *sheet, int64_t row, int column, Error *error,

@@ -49,11 +49,14 @@ marq_status sheet_check_shared(marq_context *context, const char *path);
 /* How many rows of `width` numbers make a block. */
 int64_t block_rows(int64_t width);
 
-/* Calls `visit` with each row of this rank in turn, until one fails. The cells are as source_read
- * gives them. */
-marq_status sheet_scan(Sheet *sheet,
-                       marq_status (*visit)(void *user, int64_t row, const double *cells),
-                       void *user, Error *error);
+/* The cells are as source_read gives them. */
+typedef marq_status Visit(void *user, int64_t row, const double *cells);
+
+/* Calls `visit` with each row of this rank in turn, until one fails. */
+marq_status sheet_scan(Sheet *sheet, Visit *visit, void *user, Error *error);
+/* The same for any rows of a file. */
+marq_status sheet_scan_rows(Sheet *sheet, int64_t first, int64_t rows, Visit *visit, void *user,
+                            Error *error);
 
 /* Refuses a cell: "plant.csv, line 17, column 'flow': " and the cause. */
 marq_status sheet_refuse(const Sheet *sheet, int64_t row, int column, Error *error,

@@ -16,6 +16,7 @@ typedef struct {
 
 /* A scaling, fitted on one fold's training rows. */
 typedef struct {
+    const Fold *fold;
     Scaling inputs, outputs;
     double *fill;
     bool *constant; /* for each input */
@@ -43,6 +44,7 @@ typedef struct {
     uint8_t *final_set; /* for each row of the data: its SetName for the final model */
     int *fold_of;       /* for each row of the table, over all ranks */
     Fold *folds;
+    Fold *whole_folds; /* for the candidates that hold no validation rows out, if any do not */
     double mass;
     uint64_t fingerprint;
 
@@ -73,7 +75,7 @@ marq_status study_in_groups(Study *study, bool first_only, marq_status (*work)(S
 marq_status study_load(Study *study);
 /* Collective in a group. Divides the table into the final model's training and validation rows. */
 marq_status study_divide(Study *study);
-Rows study_rows(const Study *study, int fold, SetName set, const Frame *frame);
+Rows study_rows(const Study *study, const Frame *frame, SetName set);
 
 /* Collective. Chooses the device, and runs all rounds unless it is halted. */
 marq_status study_open_device(Study *study);

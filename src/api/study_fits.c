@@ -62,9 +62,9 @@ static marq_status prepare(void *user, int64_t fit, Arena *arena, Job *job, marq
     TRY(study_shape_model(study, candidate, fold, model, error));
     model->weights = weights;
     design_start(&settings, frame->constant, model);
-    bool validates = study->folds[fold].sets[SET_VALIDATION].total > 0;
-    *job = training_job(model, &settings, study_rows(study, fold, SET_TRAIN, frame),
-                        validates ? study_rows(study, fold, SET_VALIDATION, frame) : (Rows){0});
+    bool validates = frame->fold->sets[SET_VALIDATION].total > 0;
+    *job = training_job(model, &settings, study_rows(study, frame, SET_TRAIN),
+                        validates ? study_rows(study, frame, SET_VALIDATION) : (Rows){0});
     *solver = settings.solver;
     *record = (FitRecord){candidate,    fold,          restart,
                           study->round, settings.seed, .weight_count = model->network.weights};
@@ -116,7 +116,7 @@ static double fit_seconds(const Study *study, int candidate, Rates rates) {
     Model model;
     Error unused; /* the candidate has been laid out before */
     study_shape_model(study, candidate, 0, &model, &unused);
-    const RowSet *sets = study->folds->sets;
+    const RowSet *sets = study->designs[candidate].frames->fold->sets;
     Job job = training_job(&model, &settings, (Rows){.count = sets[SET_TRAIN].total},
                            (Rows){.count = sets[SET_VALIDATION].total});
     rates.start_seconds = 0;
@@ -177,7 +177,12 @@ marq_status study_open_device(Study *study) {
     AGREE(context,
           cpu_open(settings_threads(context, &study->settings), &study->cpu, &context->error));
     Workload workload = {study_seconds, attach, study};
-    return hardware_choose(context, &study->settings, &workload, &study->backend);
+    TRY(hardware_choose(context, &study->settings, &workload, &study->backend));
+    for (int c = 0; c < study->candidates.count; c++) {
+        int *precision = &study->candidates.settings[c].precision;
+        *precision = train_precision(*precision, &study->backend->device);
+    }
+    return MARQ_OK;
 }
 
 static marq_status list_tasks(Study *study, Task *tasks, int64_t *count) {

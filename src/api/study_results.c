@@ -168,7 +168,7 @@ static void fill_score(const Study *study, int64_t row, double *cells, void *unu
     (void)unused;
     const FoldScore *score = &study->scores[row];
     int64_t candidate = row / study->settings.folds, fold = row % study->settings.folds;
-    const RowSet *sets = study->folds[fold].sets;
+    const RowSet *sets = study->designs[candidate].frames[fold].fold->sets;
     double figures[] = {(double)candidate + 1,
                         (double)fold + 1,
                         score->restart < 0 ? NAN : score->restart + 1.0,
@@ -185,7 +185,7 @@ static void fill_fold(const Study *study, int64_t row, double *cells, void *tabl
     SetName set = study->final_set[row];
     int fold = set == SET_TEST ? NO_FOLD : study->fold_of[(*(int64_t *)table_row)++];
     cells[0] = (double)row + 1;
-    cells[1] = fold == NO_FOLD ? NAN : fold + 1.0;
+    cells[1] = fold < 0 ? NAN : fold + 1.0;
     cells[2] = set;
 }
 

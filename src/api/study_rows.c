@@ -4,6 +4,7 @@
 
 #include "api/design.h"
 #include "api/grouping.h"
+#include "api/methods.h"
 #include "api/scaling.h"
 #include "api/scores.h"
 #include "api/study.h"
@@ -57,10 +58,18 @@ static marq_status check_sources(const Study *study) {
     return MARQ_OK;
 }
 
+static bool keeps_order(int split) {
+    return split == MARQ_CONTIGUOUS || split == MARQ_FORWARD;
+}
+
 static Population population(const Study *study, int64_t rows, const int *strata, const int *groups,
                              uint32_t round) {
-    return (Population){rows, strata, groups, study->settings.split == MARQ_CONTIGUOUS,
-                        (Random){(uint64_t)study->settings.seed, RANDOM_FOLDS, round}};
+    return (Population){rows,
+                        strata,
+                        groups,
+                        keeps_order(study->settings.split),
+                        (Random){(uint64_t)study->settings.seed, RANDOM_FOLDS, round},
+                        study->settings.split == MARQ_FORWARD};
 }
 
 /* Moves whole groups, or the last rows, from the final model's training rows to `set`. */
@@ -83,7 +92,7 @@ static marq_status carve_final(Study *study, SetName set, double share, Arena *s
 /* Where neither groups nor order matter, the final model has the very sets of marq_train. */
 static marq_status choose_final_sets(Study *study, Split split, Arena *scratch) {
     const marq_settings *settings = &study->training.settings;
-    bool plain = !study->groups && settings->split != MARQ_CONTIGUOUS;
+    bool plain = split.in_time || (!study->groups && !keeps_order(settings->split));
     study->final_set = TAKE(&study->arena, uint8_t, split.rows);
     TRY(arena_check(&study->arena, &study->context->error));
     for (int64_t row = 0; row < split.rows; row++)
@@ -118,13 +127,14 @@ static int stratum(const Study *study, int64_t n) {
 }
 
 static marq_status check_deck(const Study *study, const Deck *deck) {
-    if (deck->group_count >= study->settings.folds)
+    if (deck->group_count >= study->settings.folds + deck->forward)
         return MARQ_OK;
     return BAD_INPUT(&study->context->error,
-                     "%" PRId64 " folds need as many %s with a target and a weight, and there "
+                     "%" PRId64 " folds need %s %s with a target and a weight, and there "
                      "%s %" PRId64 "; lower --folds",
-                     study->settings.folds, study->groups ? "groups" : "rows",
-                     deck->group_count == 1 ? "is" : "are", deck->group_count);
+                     study->settings.folds, deck->forward ? "more" : "as many",
+                     study->groups ? "groups" : "rows", deck->group_count == 1 ? "is" : "are",
+                     deck->group_count);
 }
 
 static marq_status deal_table(Study *study, Deck *deck, Arena *scratch) {
@@ -150,17 +160,17 @@ static marq_status deal_table(Study *study, Deck *deck, Arena *scratch) {
 }
 
 /* Counts the fold's rows, and lists them if there is room for that. */
-static void list_rows(Study *study, int f, const bool *validates) {
+static void list_rows(Study *study, Fold *fold, int f, const bool *validates) {
     const RowSet *table = &study->training.sets[SET_TRAIN];
-    Fold *fold = &study->folds[f];
     for (int s = 0; s < SET_COUNT; s++)
         fold->sets[s].count = 0;
     for (int64_t n = 0, row = table->first; n < table->count; n++, row++) {
-        if (study->fold_of[row] == NO_FOLD)
+        if (study->fold_of[row] != f &&
+            !fold_teaches(study->settings.split == MARQ_FORWARD, study->fold_of[row], f))
             continue;
-        SetName s = study->fold_of[row] == f ? SET_TEST
-                    : validates[row]         ? SET_VALIDATION
-                                             : SET_TRAIN;
+        SetName s = study->fold_of[row] == f      ? SET_TEST
+                    : validates && validates[row] ? SET_VALIDATION
+                                                  : SET_TRAIN;
         RowSet *set = &fold->sets[s];
         if (fold->index[s])
             fold->index[s][set->count] = n;
@@ -170,10 +180,9 @@ static void list_rows(Study *study, int f, const bool *validates) {
     }
 }
 
-static marq_status make_fold(Study *study, int f, const bool *validates) {
+static marq_status make_fold(Study *study, Fold *fold, int f, const bool *validates) {
     marq_context *context = study->context;
-    Fold *fold = &study->folds[f];
-    list_rows(study, f, validates);
+    list_rows(study, fold, f, validates);
     for (int s = 0; s < SET_COUNT; s++) {
         RowSet *set = &fold->sets[s];
         comm_offsets(context->comm, set->count, &set->first, &set->total);
@@ -182,18 +191,28 @@ static marq_status make_fold(Study *study, int f, const bool *validates) {
             set->weights = TAKE(&study->arena, double, set->count);
     }
     AGREE(context, arena_check(&study->arena, &context->error));
-    list_rows(study, f, validates);
+    list_rows(study, fold, f, validates);
     sets_raise_weights(context->comm, fold->sets);
     return MARQ_OK;
 }
 
-static marq_status make_folds(Study *study, Arena *scratch) {
+static marq_status settle_split(Study *study) {
     marq_settings *settings = &study->settings;
+    bool series = model_is_series(study->training.model);
     bool classes = model_classes(study->training.model) > 0;
     if (settings->split == MARQ_AUTO)
-        settings->split = classes ? MARQ_STRATIFIED : MARQ_SHUFFLED;
+        settings->split = series ? MARQ_FORWARD : classes ? MARQ_STRATIFIED : MARQ_SHUFFLED;
     if (settings->split == MARQ_STRATIFIED && !classes)
         return BAD_INPUT(&study->context->error, "--split stratified is for classes");
+    if (series && !keeps_order(settings->split))
+        return BAD_INPUT(&study->context->error, "with lags, neighbouring rows give each other "
+                                                 "away, so --split is forward or contiguous");
+    return MARQ_OK;
+}
+
+static marq_status make_folds(Study *study, Arena *scratch) {
+    const marq_settings *settings = &study->settings;
+    TRY(settle_split(study));
     int64_t rows = study->training.sets[SET_TRAIN].total;
     if (settings->folds > FEW_FOLDS && rows * settings->folds > MAX_FOLD_ROWS)
         return BAD_INPUT(&study->context->error, "%" PRId64 " rows allow at most %" PRId64 " folds",
@@ -203,29 +222,39 @@ static marq_status make_folds(Study *study, Arena *scratch) {
     TRY(deal_table(study, &deck, scratch));
     for (int f = 0; f < settings->folds; f++) {
         deck_carve(&deck, study->fold_of, f, study->training.settings.validation, validates);
-        TRY(make_fold(study, f, validates));
+        TRY(make_fold(study, &study->folds[f], f, validates));
     }
     return MARQ_OK;
 }
 
-Rows study_rows(const Study *study, int fold, SetName set, const Frame *frame) {
+static marq_status make_whole_folds(Study *study) {
+    study->whole_folds = TAKE(&study->arena, Fold, study->settings.folds);
+    AGREE(study->context, arena_check(&study->arena, &study->context->error));
+    for (int f = 0; f < study->settings.folds; f++)
+        TRY(make_fold(study, &study->whole_folds[f], f, NULL));
+    return MARQ_OK;
+}
+
+Rows study_rows(const Study *study, const Frame *frame, SetName set) {
     const RowSet *table = &study->training.sets[SET_TRAIN];
-    Rows rows = set_rows(&study->folds[fold].sets[set]);
+    Rows rows = set_rows(&frame->fold->sets[set]);
     rows.inputs = table->inputs;
     rows.targets = table->targets;
-    rows.index = study->folds[fold].index[set];
+    rows.index = frame->fold->index[set];
     rows.stored = table->count;
-    rows.raw = frame ? frame->raw : NULL;
+    rows.raw = frame->raw;
     return rows;
 }
 
-static marq_status fit_frame(Study *study, const marq_settings *settings, int fold, Frame *frame) {
+static marq_status fit_frame(Study *study, const marq_settings *settings, const Fold *fold,
+                             Frame *frame) {
     Model *model = study->training.model;
     const Network *network = &model->network;
+    frame->fold = fold;
+    Rows rows = study_rows(study, frame, SET_TRAIN); /* unscaled, as the frame is still empty */
     frame->constant = TAKE(&study->arena, bool, network->inputs);
     frame->raw = TAKE(&study->arena, RawColumn, network->inputs + network->outputs);
     AGREE(study->context, arena_check(&study->arena, &study->context->error));
-    Rows rows = study_rows(study, fold, SET_TRAIN, NULL);
     TRY(scaling_fit(study->context, settings, &rows, model, frame->constant));
     scaling_describe(model, frame->raw);
     frame->inputs = model->input_scaling;
@@ -235,8 +264,8 @@ static marq_status fit_frame(Study *study, const marq_settings *settings, int fo
 }
 
 static bool scale_alike(const marq_settings *a, const marq_settings *b) {
-    return a->scale == b->scale && a->scale_targets == b->scale_targets &&
-           a->output_activation == b->output_activation &&
+    return a->validation == b->validation && a->scale == b->scale &&
+           a->scale_targets == b->scale_targets && a->output_activation == b->output_activation &&
            (a->output_activation != MARQ_TANH || a->amplitude == b->amplitude);
 }
 
@@ -248,10 +277,14 @@ static marq_status give_frames(Study *study, int c, int *owners, int *owner_coun
             study->designs[c].frames = study->designs[owners[i]].frames;
             return MARQ_OK;
         }
+    bool whole = settings[c].validation != study->training.settings.validation;
+    if (whole && !study->whole_folds)
+        TRY(make_whole_folds(study));
+    const Fold *folds = whole ? study->whole_folds : study->folds;
     Frame *frames = TAKE(&study->arena, Frame, study->settings.folds);
     AGREE(study->context, arena_check(&study->arena, &study->context->error));
     for (int f = 0; f < study->settings.folds; f++)
-        TRY(fit_frame(study, &settings[c], f, &frames[f]));
+        TRY(fit_frame(study, &settings[c], &folds[f], &frames[f]));
     study->designs[c].frames = frames;
     owners[(*owner_count)++] = c;
     return MARQ_OK;
@@ -263,12 +296,15 @@ static marq_status settle_candidate(Study *study, int c) {
     marq_settings *settings = &study->candidates.settings[c];
     Error *error = &study->context->error;
     int outputs = model->network.outputs;
-    settings->validation = study->training.settings.validation;
+    if (settings->validation == MARQ_AUTO)
+        settings->validation = study->training.settings.validation;
     TRY(design_ends(settings, model, error));
     if (model->network.outputs != outputs)
         return BAD_INPUT(error, "softmax codes two classes as two outputs, so it cannot share a "
                                 "search with other output activations");
     TRY(design_layers(settings, study->mass * (1 - settings->validation), model, error));
+    double rows = (double)study->training.sets[SET_TRAIN].total * (1 - settings->validation);
+    methods_size(settings, &model->network, (int64_t)ceil(rows));
     study->designs[c].weights = model->network.weights;
     return design_measure(settings, model, error);
 }

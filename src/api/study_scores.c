@@ -31,7 +31,7 @@ static marq_status score_set(Study *study, const FitRecord *record, SetName set,
                              marq_scores *scores) {
     marq_context *context = study->context;
     const Frame *frame = &study->designs[record->candidate].frames[record->fold];
-    Rows rows = study_rows(study, record->fold, set, frame);
+    Rows rows = study_rows(study, frame, set);
     Tally tally;
     AGREE(context, tally_open(&tally, model, study->cpu, &model->arena, &context->error));
     AGREE(context, tally_add_listed(&tally, &rows, &context->error));

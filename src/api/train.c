@@ -6,11 +6,38 @@
 #include "api/hardware.h"
 #include "api/methods.h"
 #include "api/model.h"
+#include "api/pretraining.h"
 #include "api/scores.h"
 #include "api/settings.h"
+#include "api/stack.h"
 #include "api/text.h"
 #include "api/training.h"
 #include "core/names.h"
+
+/* A falling rate does its best work at the end, so by default nothing cuts it short. */
+static int64_t patience_for(const marq_settings *settings) {
+    if (settings->patience != MARQ_AUTO)
+        return settings->patience;
+    return settings->schedule == MARQ_CONSTANT_RATE ? larger(20, settings->iterations / 10)
+                                                    : INT64_MAX;
+}
+
+static Minibatch make_minibatch(const marq_settings *settings) {
+    Minibatch options = {.precision = settings->precision,
+                         .batch = settings->batch,
+                         .schedule = settings->schedule,
+                         .momentum = settings->momentum,
+                         .decay = settings->weight_decay,
+                         .dropout = {settings->input_dropout, settings->dropout},
+                         .contrast.rate = settings->cd_rate,
+                         .autoencoder.rate = settings->autoencoder_rate,
+                         .contrast_steps = (int)settings->cd_steps,
+                         .warm = settings->init != NULL,
+                         .unlabelled = pretraining_alone(settings)};
+    Error unused; /* the text has been checked */
+    pretraining_read(settings->pretrain, &options, &unused);
+    return options;
+}
 
 static Rules make_rules(const marq_settings *settings) {
     Rules rules = rules_default(settings->method);
@@ -19,11 +46,12 @@ static Rules make_rules(const marq_settings *settings) {
     rules.damping_rule = settings->damping_rule;
     rules.first_damping = settings->damping;
     rules.max_damping = settings->max_damping;
-    rules.trained_start = settings->init != NULL;
+    rules.trained_start = settings->init && !model_is_stack(&settings->init->core) &&
+                          !pretraining_stages(settings->pretrain);
     rules.geodesic = settings->geodesic;
     rules.prior = settings->regularization;
     rules.iterations = settings->iterations;
-    rules.patience = settings->patience;
+    rules.patience = patience_for(settings);
     rules.measure = settings->measure;
     rules.goal = settings->goal;
     rules.min_gradient = settings->min_gradient;
@@ -39,7 +67,8 @@ Job training_job(const Model *model, const marq_settings *settings, Rows train, 
                  .centre = model->output_scaling.centre,
                  .spread = model->output_scaling.spread,
                  .rules = make_rules(settings),
-                 .weights = model->weights};
+                 .weights = model->weights,
+                 .minibatch = make_minibatch(settings)};
 }
 
 static bool remember(Training *training, const marq_iteration *iteration) {
@@ -65,6 +94,22 @@ static bool observe(void *user, const marq_iteration *iteration) {
     return settings->progress && settings->progress(settings->user, iteration);
 }
 
+/* With no target, the epochs are the run's iterations. */
+static bool observe_pretraining(void *user, const marq_pretraining *epoch) {
+    Training *training = user;
+    const marq_settings *settings = &training->settings;
+    training->lessons = training->lessons ? training->lessons : json_array();
+    pretraining_log(training->lessons, epoch);
+    bool stops =
+        settings->pretraining_progress && settings->pretraining_progress(settings->user, epoch);
+    int64_t count = training->model->history_count;
+    if (!pretraining_alone(settings) || (epoch->epoch == 0 && count > 0))
+        return stops;
+    marq_iteration iteration = {count, count, 0,   epoch->seconds, epoch->error, epoch->error, NAN,
+                                NAN,   NAN,   NAN, .decay = 0};
+    return observe(user, &iteration) || stops;
+}
+
 static bool attend(void *user) {
     const marq_settings *settings = &((Training *)user)->settings;
     return settings->interrupted && settings->interrupted(settings->user);
@@ -77,7 +122,9 @@ static marq_status run(Training *training, const Job *job) {
     if (comm_shares_gpu(comm) && strcmp(training->transport, "mpi") == 0)
         context_note(context, "some ranks share a GPU, so they add up their sums through MPI, not "
                               "NCCL");
-    Watch watch = {training->settings.time_limit, observe, training, attend};
+    Watch watch = {training->settings.time_limit, observe, training, attend, observe_pretraining};
+    training->settings.precision =
+        train_precision(training->settings.precision, &training->backend->device);
     return train_run(comm, training->backend, job, &training->plan, &watch, &training->outcome,
                      &context->error);
 }
@@ -111,15 +158,22 @@ static marq_status check_outcome(const Training *training) {
     /* No fit is this bad. Past it, scaling has also clipped the values that the loss came from. */
     const double diverged = 1e100;
     const Outcome *outcome = &training->outcome;
-    if (!(training->scores[SET_TRAIN].loss < diverged))
+    bool in_pretraining = training->lessons &&
+                          (training->model->history_count == 0 || model_is_stack(training->model));
+    if (!model_is_stack(training->model) && !(training->scores[SET_TRAIN].loss < diverged))
         return BAD_INPUT(&training->context->error,
                          "training diverged, with a loss of %.2g; leave the data to the default "
                          "scaling, or give smaller starting weights",
                          training->scores[SET_TRAIN].loss);
     if (outcome->stop == MARQ_STOP_DIVERGED)
+        context_note(training->context, "%s %" PRId64 "; lower --%s, which was %g",
+                     in_pretraining ? "pretraining diverged at epoch"
+                                    : "training diverged at iteration",
+                     in_pretraining ? outcome->pretrained : outcome->iterations, outcome->too_high,
+                     outcome->rate);
+    else if (in_pretraining && !model_is_stack(training->model))
         context_note(training->context,
-                     "training diverged at iteration %" PRId64 "; lower --rate, which was %g",
-                     outcome->iterations, training->settings.rate);
+                     "the run ended in pretraining, so the output layer is untrained");
     else if (outcome->best_iteration == 0 && outcome->trials > 0)
         context_note(training->context,
                      "no step lowered the %sloss, so the model has its starting weights",
@@ -143,10 +197,23 @@ static json_t *settings_record(const Training *training, const marq_settings *se
     return record;
 }
 
+static void describe_minibatches(const Training *training, json_t *record) {
+    const marq_settings *settings = &training->settings;
+    put_text(record, "precision", PRECISION_NAMES[settings->precision]);
+    if (settings->batch)
+        put_count(record, "batch", smaller(settings->batch, training->sets[SET_TRAIN].total));
+    if (is_minibatch(settings->method))
+        put_number(record, "rate", settings->rate);
+    if (training->lessons)
+        json_object_set(record, "pretraining", training->lessons);
+}
+
 static void describe_run(const Training *training, json_t *record) {
     const Device *device = &training->backend->device;
-    put_text(record, "method", METHOD_NAMES[training->settings.method]);
-    bool solves = METHOD(training->settings.method) & DAMPED_METHODS;
+    int method = training->settings.method;
+    put_text(record, "method", method == MARQ_AUTO ? NULL : METHOD_NAMES[method]);
+    describe_minibatches(training, record);
+    bool solves = methods_used(&training->settings) & DAMPED_METHODS;
     put_text(record, "solver", solves ? SOLVER_NAMES[training->plan.solver] : NULL);
     put_text(record, "device", DEVICE_NAMES[device->is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU]);
     put_text(record, "device_name", device->name);
@@ -160,7 +227,7 @@ static void describe_run(const Training *training, json_t *record) {
     put_count(record, "trials", outcome->trials);
     put_count(record, "inner_iterations", outcome->inner_iterations);
     put_count(record, "best_iteration", outcome->best_iteration);
-    if (training->settings.method == MARQ_BR)
+    if (method == MARQ_BR && training->model->history_count)
         put_number(record, "gamma", training->model->history[outcome->best_iteration].gamma);
     put_text(record, "stop", STOP_NAMES[outcome->stop]);
     put_number(record, "train_seconds", outcome->seconds);
@@ -189,13 +256,29 @@ marq_status training_record(const Training *training, const marq_settings *setti
     return arena_check(&model->arena, &context->error);
 }
 
+/* Drops the stand-in for an output layer, and all that the settings say of it. */
+static marq_status finish_stack(Training *training) {
+    static const char *const UNUSED[] = {
+        "task",    "output-activation", "loss",     "scale-targets",
+        "measure", "iterations",        "patience", NULL};
+    Model *model = training->model;
+    for (const char *const *name = UNUSED; *name; name++)
+        settings_reset(&training->settings, option_find(*name));
+    training->settings.method = MARQ_AUTO;
+    training->outcome.iterations = training->outcome.best_iteration = training->outcome.pretrained;
+    for (int s = 0; s < SET_COUNT; s++)
+        training->scores[s] = scores_unknown(training->sets[s].total);
+    return context_agree(training->context, stack_cut(model, model->network.depth - 1,
+                                                      &model->arena, &training->context->error));
+}
+
 marq_status training_finish(Training *training) {
     TRY(training_prepare(training));
     advise_on_options(training->context, training->data, &training->settings,
                       &training->model->network);
     TRY(fit(training));
     AGREE(training->context, arena_check(&training->model->arena, &training->context->error));
-    TRY(score(training));
+    TRY(pretraining_alone(&training->settings) ? finish_stack(training) : score(training));
     TRY(check_outcome(training));
     return context_agree(training->context,
                          training_record(training, &training->settings, MARQ_FOR_TRAIN,
@@ -204,6 +287,7 @@ marq_status training_finish(Training *training) {
 
 void training_close(Training *training) {
     hardware_close(&training->backend);
+    json_decref(training->lessons);
     sheet_close(&training->sheet);
     arena_free(&training->arena);
 }
@@ -214,7 +298,7 @@ static marq_status train(Training *training, const marq_settings *settings) {
                                    : FAILURE(&context->error, "out of memory"));
     if (training->settings.variations)
         return BAD_INPUT(&context->error, "marq_vary is for marq_search, not marq_train");
-    TRY(methods_check(&training->settings, METHOD(training->settings.method), &context->error));
+    TRY(methods_check(&training->settings, methods_used(&training->settings), &context->error));
     methods_settle(&training->settings);
     Placement placement;
     Split split;
@@ -233,9 +317,10 @@ marq_status marq_train(marq_context *context, const marq_data *data, const marq_
         marq_free(*model);
         *model = NULL;
     } else if (result) {
-        *result = (marq_result){training.outcome.stop, training.outcome.iterations,
+        *result = (marq_result){training.outcome.stop,      training.outcome.iterations,
                                 training.scores[SET_TRAIN], training.scores[SET_VALIDATION],
-                                training.scores[SET_TEST]};
+                                training.scores[SET_TEST],  training.outcome.pretrained,
+                                training.outcome.too_high};
     }
     return status;
 }

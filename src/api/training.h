@@ -23,6 +23,7 @@ typedef struct {
     const char *transport;
     Outcome outcome;
     int64_t history_capacity;
+    json_t *lessons; /* of pretraining, or NULL */
     marq_scores scores[SET_COUNT];
 } Training;
 

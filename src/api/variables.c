@@ -5,6 +5,7 @@
 
 #include "api/advice.h"
 #include "api/columns.h"
+#include "api/pretraining.h"
 #include "api/text.h"
 
 enum { MOST_LABELS = 1000 };
@@ -25,6 +26,7 @@ typedef struct {
 
     Labels **labels; /* for each column: NULL unless its categories are gathered from its numbers */
     double *has_blank; /* for each input: 1 if it has categories and a missing cell */
+    bool unlabelled;
 } Choice;
 
 static bool is_empty(const Column *column) {
@@ -33,8 +35,9 @@ static bool is_empty(const Column *column) {
 }
 
 static bool has_categories(const Choice *choice, const Column *column) {
-    return column->kind == COLUMN_CATEGORY ||
-           choice->sheet->is_declared[column - choice->table->columns];
+    int64_t place = column - choice->table->columns;
+    return column->kind == COLUMN_CATEGORY || choice->sheet->is_declared[place] ||
+           (column->classes && !choice->is_target[place]);
 }
 
 static void mark_default_targets(Choice *choice) {
@@ -52,6 +55,9 @@ static void mark_default_targets(Choice *choice) {
 static marq_status mark_columns(Choice *choice, const marq_settings *settings, Error *error) {
     const Source *table = choice->table;
     TRY(columns_choose(table, "ignore", settings->ignore, choice->is_ignored, error));
+    if (choice->unlabelled)
+        return choice->sheet->labels ? BAD_INPUT(error, "--target none takes no --labels")
+                                     : MARQ_OK;
     if (table->marks_targets && !settings->target &&
         !table->columns[table->column_count - 1].is_target)
         return BAD_INPUT(error,
@@ -102,9 +108,9 @@ static marq_status place_columns(Choice *choice, Error *error) {
         else
             placement->inputs[choice->model->input_count++] = c;
     }
-    if (!placement->target_count)
+    if (!placement->target_count && !choice->unlabelled)
         return BAD_INPUT(error, "%s: no column is left to be the target", table->path);
-    if (!choice->model->input_count)
+    if (!choice->model->input_count && !choice->model->target_lags.count)
         return BAD_INPUT(error, "%s: no column is left to be an input; it was read as %s",
                          table->path, table->description ? table->description : "numbers");
     return MARQ_OK;
@@ -229,7 +235,7 @@ static marq_status survey(Choice *choice, bool classify) {
 static Variable new_variable(const Choice *choice, int column, int most_categories) {
     Arena *arena = &choice->model->arena;
     return (Variable){.name = arena_text(arena, choice->table->columns[column].name),
-                      .position = column,
+                      .position = columns_origin(choice->table, column),
                       .categories =
                           most_categories ? TAKE(arena, const char *, most_categories) : NULL};
 }
@@ -299,7 +305,7 @@ static marq_status record_variables(Choice *choice, bool classify) {
     Model *model = choice->model;
     model->named = choice->table->named;
     model->image = choice->table->image;
-    model->file_columns = choice->table->column_count;
+    model->file_columns = columns_in_origin(choice->table);
     model->target_count = classify ? 1 : choice->placement->target_count;
     model->inputs = TAKE(&model->arena, Variable, model->input_count);
     model->targets = TAKE(&model->arena, Variable, model->target_count);
@@ -330,13 +336,28 @@ static marq_status choose_columns(Choice *choice, const marq_settings *settings,
     return MARQ_OK;
 }
 
+marq_status variables_place(marq_context *context, const marq_settings *settings, Sheet *sheet,
+                            bool unlabelled, Placement *placement, int *input_count) {
+    Model model = {0};
+    Choice choice = {context, sheet, &sheet->table, &model, placement, .unlabelled = unlabelled};
+    marq_status status = choose_columns(&choice, settings, &context->error);
+    *input_count = model.input_count;
+    return status;
+}
+
 marq_status variables_choose(marq_context *context, const marq_settings *settings, Sheet *sheet,
                              Model *model, Placement *placement) {
-    Choice choice = {context, sheet, &sheet->table, model, .placement = placement};
+    Choice choice = {context,
+                     sheet,
+                     &sheet->table,
+                     model,
+                     .placement = placement,
+                     .unlabelled = pretraining_alone(settings)};
     AGREE(context, choose_columns(&choice, settings, &context->error));
     const Column *target = target_column(&choice, 0);
     bool classify = has_categories(&choice, target) || settings->task == MARQ_CLASSIFY ||
                     (target->classes && settings->task == MARQ_AUTO);
+    classify &= !choice.unlabelled;
     TRY(survey(&choice, classify));
     AGREE(context, record_variables(&choice, classify));
     advise_on_columns(context, settings, sheet, model, *placement);

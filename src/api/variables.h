@@ -8,4 +8,8 @@
 marq_status variables_choose(marq_context *context, const marq_settings *settings, Sheet *sheet,
                              Model *model, Placement *placement);
 
+/* Only the first step of that: which columns are the `*input_count` inputs, and the targets. */
+marq_status variables_place(marq_context *context, const marq_settings *settings, Sheet *sheet,
+                            bool unlabelled, Placement *placement, int *input_count);
+
 #endif

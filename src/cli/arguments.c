@@ -10,7 +10,7 @@ enum { FIRST_CODE = 256, OPERAND = 1 };
 enum {
     TRAIN = MARQ_FOR_TRAIN,
     FITTERS = TRAIN | MARQ_FOR_SEARCH,
-    READERS = FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE | MARQ_FOR_INSPECT,
+    READERS = FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE | MARQ_FOR_INSPECT | MARQ_FOR_CONVERT,
     ALL = READERS | MARQ_FOR_EXAMPLE
 };
 
@@ -22,14 +22,14 @@ typedef struct {
 
 static const OwnOption OWN_OPTIONS[] = {
     {"Output", "output", "PATH", "the file to write (.h5 is HDF5), or a search's folder",
-     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE, offsetof(Call, output)},
+     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT, offsetof(Call, output)},
     {"Output", "trace", "FILE", "CSV, one row an iteration", TRAIN, offsetof(Call, trace)},
     {"Output", "json", NULL, "the result as one JSON object", ALL, offsetof(Call, json)},
     {"Output", "quiet", NULL, "no notes and no progress", ALL, offsetof(Call, quiet)},
     {"Output", "help", NULL, "show this help", ALL, offsetof(Call, help)},
     {"Columns", "labels", "FILE",
      "a second file that holds the targets; --target then refers to it",
-     FITTERS | MARQ_FOR_EVALUATE, offsetof(Call, labels)},
+     READERS & ~MARQ_FOR_INSPECT, offsetof(Call, labels)},
     {"Held-out rows", "test-labels", "FILE", "the targets of a --test file", FITTERS,
      offsetof(Call, test_labels)},
     {"Network", "init", "MODEL", "start from a model's network, weights, columns and scaling",

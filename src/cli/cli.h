@@ -57,6 +57,7 @@ int run_train(Call *call);
 int run_search(Call *call);
 int run_predict(Call *call);
 int run_eval(Call *call);
+int run_convert(Call *call);
 int run_example(Call *call);
 int run_inspect(Call *call);
 
@@ -65,6 +66,7 @@ int show_result(Call *call, void (*print)(const json_t *result));
 void print_training(const json_t *result);
 void print_search(const json_t *result);
 void print_evaluation(const json_t *result);
+void print_conversion(const json_t *result);
 void print_inspection(const json_t *result);
 
 /* The progress line, and the signals that stop training. */

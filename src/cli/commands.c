@@ -13,9 +13,10 @@ static int choose_output(Call *call, int inputs) {
 
 int run_predict(Call *call) {
     CHECK(choose_output(call, 2));
+    CHECK(marq_check_output(call->context, call->output, &call->labels, 1));
     marq_model *model = NULL;
     CHECK(marq_load(call->context, call->operands[0], &model));
-    marq_data data = {.path = call->operands[1]};
+    marq_data data = {.path = call->operands[1], .labels = call->labels};
     int status = marq_predict_file(call->context, model, &data, &call->settings, call->output);
     marq_free(model);
     return status != MARQ_OK ? status : show_result(call, NULL);
@@ -29,6 +30,16 @@ int run_eval(Call *call) {
     int status = marq_evaluate(call->context, model, &data, &call->settings, &scores);
     marq_free(model);
     return status != MARQ_OK ? status : show_result(call, print_evaluation);
+}
+
+int run_convert(Call *call) {
+    if (!call->output)
+        return usage_error(call, "convert needs -o FILE.h5");
+    marq_data data = {.path = call->operands[0], .labels = call->labels};
+    CHECK(marq_check_output(call->context, call->output, (const char *[]){data.path, data.labels},
+                            2));
+    CHECK(marq_convert(call->context, &data, &call->settings, call->output));
+    return show_result(call, print_conversion);
 }
 
 int run_example(Call *call) {

@@ -18,6 +18,10 @@ static const Command COMMANDS[] = {
      "marq predict plant.h5 new.csv -o predictions.csv", MARQ_FOR_PREDICT, run_predict},
     {"eval", "MODEL DATA", 2, "score a model on rows with known targets",
      "marq eval plant.h5 test.csv", MARQ_FOR_EVALUATE, run_eval},
+    {"convert", "DATA", 1, "copy a data file of any format into an HDF5 dataset",
+     "marq convert plant.csv -o plant-data.h5\n\n"
+     "--target none makes every column an input, as a map needs.",
+     MARQ_FOR_CONVERT, run_convert},
     {"example", "friedman|spirals|blobs", 1, "write seeded example data",
      "marq example friedman --rows 5000 -o plant.csv", MARQ_FOR_EXAMPLE, run_example},
     {"inspect", "FILE", 1, "show how a data file is understood, or what a model holds",

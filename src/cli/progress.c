@@ -40,13 +40,15 @@ static void show_line(Progress *progress, const char *line, double seconds) {
 }
 
 static void show(Progress *progress, const marq_iteration *at) {
-    char validation[48] = "", damping[32] = "", line[160];
+    char loss[32] = "", validation[48] = "", damping[32] = "", line[160];
+    if (at->iteration > 0 || !isnan(at->loss))
+        (void)snprintf(loss, sizeof loss, "  loss %.4g", at->loss);
     if (!isnan(at->validation_loss))
         (void)snprintf(validation, sizeof validation, "  validation %.4g", at->validation_loss);
     if (at->damping > 0)
         (void)snprintf(damping, sizeof damping, "  damping %.2g", at->damping);
-    (void)snprintf(line, sizeof line, "iteration %" PRId64 "  loss %.4g%s%s", at->iteration,
-                   at->loss, validation, damping);
+    (void)snprintf(line, sizeof line, "iteration %" PRId64 "%s%s%s", at->iteration, loss,
+                   validation, damping);
     show_line(progress, line, at->seconds);
 }
 
@@ -81,10 +83,28 @@ static bool observe(void *user, const marq_iteration *iteration) {
     return interrupted;
 }
 
+static bool observe_pretraining(void *user, const marq_pretraining *at) {
+    Progress *progress = user;
+    if (at->epoch == 0)
+        catch_stops();
+    if (!progress->shown || at->seconds < progress->next)
+        return interrupted;
+    char layer[32] = "", error[32] = "", line[160];
+    if (at->layer)
+        (void)snprintf(layer, sizeof layer, " layer %d", at->layer);
+    if (at->epoch)
+        (void)snprintf(error, sizeof error, "  error %.4g", at->error);
+    (void)snprintf(line, sizeof line, "%s%s  epoch %" PRId64 " of %" PRId64 "%s", at->stage, layer,
+                   at->epoch, at->epochs, error);
+    show_line(progress, line, at->seconds);
+    return interrupted;
+}
+
 void progress_start(Progress *progress, Call *call) {
     *progress = (Progress){.shown = !call->quiet && marq_rank(call->context) == 0,
                            .terminal = isatty(STDERR_FILENO)};
     call->settings.progress = observe;
+    call->settings.pretraining_progress = observe_pretraining;
     call->settings.search_progress = observe_search;
     call->settings.interrupted = was_interrupted;
     call->settings.user = progress;

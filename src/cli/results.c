@@ -51,7 +51,10 @@ static void print_list(const json_t *list) {
     for (size_t i = 0; i < count && i < MOST_LISTED; i++) {
         const json_t *item = json_array_get(list, i);
         (void)fputs(i ? ", " : "", stdout);
-        print_safely(json_is_object(item) ? text(item, "name") : json_string_value(item));
+        if (json_is_number(item))
+            printf("%g", json_number_value(item));
+        else
+            print_safely(json_is_object(item) ? text(item, "name") : json_string_value(item));
     }
     if (count > MOST_LISTED)
         printf(" and %zu more", count - MOST_LISTED);
@@ -74,11 +77,22 @@ static void print_network(const json_t *result) {
         printf("network     ");
         print_shape(result, result);
     }
+    if (strcmp(text(result, "task"), "features") == 0) {
+        puts(", hidden layers only");
+        return;
+    }
     printf(", %s loss\ntarget      ", text(result, "loss"));
     print_list(json_object_get(result, "targets"));
     if (json_object_get(result, "classes")) {
         printf("\nclasses     ");
         print_list(json_object_get(result, "classes"));
+    }
+    if (json_object_get(result, "input_lags")) {
+        printf("\nlags        inputs ");
+        print_list(json_object_get(result, "input_lags"));
+        printf("; targets %s",
+               json_array_size(json_object_get(result, "target_lags")) ? "" : "none");
+        print_list(json_object_get(result, "target_lags"));
     }
     putchar('\n');
 }
@@ -101,7 +115,7 @@ static const char *stop_reason(const char *stop) {
                                              {"validation", "validation stopped improving"},
                                              {"cancelled", "a signal"},
                                              {"diverged", "training diverged"},
-                                             {"stalled", "no step lowers the loss"}};
+                                             {"converged", "the fit has converged"}};
     for (size_t i = 0; i < sizeof REASONS / sizeof *REASONS; i++)
         if (strcmp(REASONS[i][0], stop) == 0)
             return REASONS[i][1];
@@ -114,11 +128,27 @@ static void print_time(const json_t *result) {
            number(result, "ranks") == 1 ? "" : "s");
 }
 
+static void print_pretraining(const json_t *lessons) {
+    for (size_t i = 0; i < json_array_size(lessons); i++) {
+        const json_t *lesson = json_array_get(lessons, i);
+        printf("%-12s%s", i ? "" : "pretraining", text(lesson, "stage"));
+        if (number(lesson, "layer") > 0)
+            printf(" of layer %.0f", number(lesson, "layer"));
+        printf(", %.0f epochs in %.3g s", number(lesson, "epochs"), number(lesson, "seconds"));
+        if (json_is_number(json_object_get(lesson, "error")))
+            printf(", reconstruction error %.4g", number(lesson, "error"));
+        putchar('\n');
+    }
+}
+
 static void print_outcome(const json_t *result) {
+    print_pretraining(json_object_get(result, "pretraining"));
     printf("training    %.0f iterations", number(result, "iterations"));
     print_time(result);
-    if (strcmp(text(result, "method"), "lm") != 0)
+    if (*text(result, "method") && strcmp(text(result, "method"), "lm") != 0)
         printf(", method %s", text(result, "method"));
+    if (number(result, "batch") > 0)
+        printf(", batch %.0f, %s", number(result, "batch"), text(result, "precision"));
     if (*text(result, "solver"))
         printf(", %s solver", text(result, "solver"));
     putchar('\n');
@@ -214,6 +244,14 @@ void print_search(const json_t *result) {
 
 void print_evaluation(const json_t *result) {
     print_scores(result);
+}
+
+void print_conversion(const json_t *result) {
+    const json_t *targets = json_object_get(result, "targets");
+    printf("%.0f rows of %.0f input columns; target: %s", number(result, "rows"),
+           number(result, "inputs"), json_array_size(targets) ? "" : "none");
+    print_list(targets);
+    putchar('\n');
 }
 
 static void print_activations(const json_t *network) {

@@ -24,13 +24,13 @@ static int check_files(Call *call) {
 static int finish(Call *call, const marq_model *model, const marq_result *result) {
     bool interrupted = result->stop == MARQ_STOP_CANCELLED;
     /* Starting weights are not worth replacing an existing file for. */
-    bool untrained = interrupted && result->iterations == 0;
+    bool untrained = interrupted && result->iterations + result->pretraining_epochs == 0;
     if (call->output && !untrained)
         CHECK(marq_save(call->context, model, call->output));
     bool traced_here = call->trace && strcmp(call->trace, "-") == 0;
     CHECK(show_result(call, traced_here ? NULL : print_training));
     if (result->stop == MARQ_STOP_DIVERGED) {
-        usage_error(call, "training diverged; lower --rate%s%s",
+        usage_error(call, "training diverged; lower --%s%s%s", result->too_high,
                     call->output ? ". The best model before that is in " : "",
                     call->output ? call->output : "");
         return MARQ_FAILED;

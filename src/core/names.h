@@ -8,6 +8,7 @@ extern const char *const LOSS_NAMES[];
 extern const char *const START_NAMES[];
 extern const char *const METHOD_NAMES[];
 extern const char *const PRECISION_NAMES[];
+extern const char *const SCHEDULE_NAMES[];
 extern const char *const SOLVER_NAMES[];
 extern const char *const DAMPING_RULE_NAMES[];
 extern const char *const DEVICE_NAMES[];

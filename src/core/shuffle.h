@@ -32,20 +32,24 @@ PORTABLE Shuffle shuffle_make(int64_t count, Random stream) {
     return shuffle_keyed(count, random_bits(stream, 0), LEAST_HALF_BITS);
 }
 
-/* A Feistel network permutes the numbers of 2 half_bits bits. Applied until the result is below the
- * count again, it permutes those. */
-PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
+/* A Feistel network, which permutes the numbers of 2 half_bits bits. */
+PORTABLE uint64_t shuffle_once(const Shuffle *shuffle, uint64_t place) {
     int bits = shuffle->half_bits;
+    uint64_t left = place >> bits, right = place - (left << bits);
+    for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
+        uint64_t next = left ^ scramble(shuffle->key, round << 32 | right) >> (64 - bits);
+        left = right;
+        right = next;
+    }
+    return left << bits | right;
+}
+
+/* Applied until the result is below the count again, that permutes those numbers. */
+PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
     uint64_t place = (uint64_t)index;
-    do {
-        uint64_t left = place >> bits, right = place - (left << bits);
-        for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
-            uint64_t next = left ^ scramble(shuffle->key, round << 32 | right) >> (64 - bits);
-            left = right;
-            right = next;
-        }
-        place = left << bits | right;
-    } while (place >= (uint64_t)shuffle->count);
+    do
+        place = shuffle_once(shuffle, place);
+    while (place >= (uint64_t)shuffle->count);
     return (int64_t)place;
 }
 

@@ -50,6 +50,7 @@ marq_status deck_open(Deck *deck, const Population *population, Arena *arena, Er
     *deck = (Deck){.rows = rows,
                    .stratum_count = most(population->strata, rows) + 1,
                    .contiguous = population->contiguous,
+                   .forward = population->forward,
                    .cards = TAKE(arena, Card, rows),
                    .groups = TAKE(arena, Hand, rows)};
     int64_t *firsts = TAKE(arena, int64_t, most(population->groups, rows) + 1);
@@ -140,7 +141,10 @@ marq_status deck_deal(const Deck *deck, int folds, int *fold_of, Error *error) {
     for (int64_t row = 0; row < deck->rows; row++)
         fold_of[row] = NO_FOLD;
     if (deck->contiguous) {
-        deal_in_order(deck, folds, fold_of);
+        deal_in_order(deck, folds + deck->forward, fold_of);
+        for (const Card *card = deck->cards; deck->forward && card < deck->cards + deck->count;
+             card++)
+            fold_of[card->row] = fold_of[card->row] ? fold_of[card->row] - 1 : BEFORE_FOLDS;
         return MARQ_OK;
     }
     Arena arena = {0};
@@ -149,14 +153,18 @@ marq_status deck_deal(const Deck *deck, int folds, int *fold_of, Error *error) {
     return status;
 }
 
+bool fold_teaches(bool forward, int fold, int held) {
+    return fold != NO_FOLD && (forward ? fold < held : fold != held);
+}
+
 void deck_carve(const Deck *deck, const int *fold_of, int skipped, double share, bool *carved) {
     memset(carved, 0, deck->rows * sizeof *carved);
     int64_t rows = deck->count, taken = 0;
     for (int64_t row = 0; fold_of && row < deck->rows; row++)
-        rows -= fold_of[row] == skipped;
+        rows -= fold_of[row] != NO_FOLD && !fold_teaches(deck->forward, fold_of[row], skipped);
     for (int64_t g = deck->group_count - 1; g >= 0 && share > 0; g--) {
         Hand hand = deck->groups[g];
-        if (fold_of && fold_of[hand.cards->row] == skipped)
+        if (fold_of && !fold_teaches(deck->forward, fold_of[hand.cards->row], skipped))
             continue;
         bool enough = taken > 0 && (double)taken + 0.5 * (double)hand.size > share * (double)rows;
         if (enough || taken + hand.size == rows)

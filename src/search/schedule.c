@@ -110,8 +110,11 @@ static void give(void *user, void *issued, const Outcome *outcome, const char *f
     if (!failure && outcome->stop == MARQ_STOP_CANCELLED) {
         stop(shift);
     } else if (shift->queue) {
-        if (!failure && outcome->stop == MARQ_STOP_DIVERGED)
-            failure = "training diverged; lower --rate";
+        Error divergence;
+        if (!failure && outcome->stop == MARQ_STOP_DIVERGED) {
+            error_set(&divergence, "training diverged; lower --%s", outcome->too_high);
+            failure = divergence.message;
+        }
         if (!failure && !isfinite(outcome->loss))
             failure = "the loss is not finite";
         fill_record(&ticket->record, outcome, failure);

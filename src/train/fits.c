@@ -201,7 +201,8 @@ marq_status fits_look(Fits *fits, Error *error) {
     /* The back end's own wait would not notice a collective that never ends. */
     if (comm_size(fits->comm) > 1)
         TRY(comm_wait(fits->comm, error));
-    fits->states = fits->backend->look(fits->set);
+    if (fits->set)
+        fits->states = fits->backend->look(fits->set);
     return device_status(&fits->backend->device, error);
 }
 
@@ -232,13 +233,14 @@ marq_status fit_fetch(const Fits *fits, int f, double *weights, Error *error) {
 marq_status fit_outcome(const Fits *fits, int f, marq_stop stop, Outcome *outcome, Error *error) {
     const FitState *state = &fits->states[f];
     const Scores *mass = &fits->fits[f].mass;
-    *outcome = (Outcome){.stop = state->stop == MARQ_RUNNING ? stop : state->stop,
-                         .iterations = state->iterations,
-                         .trials = state->trials,
-                         .inner_iterations = state->inner_iterations,
-                         .best_iteration = state->best_iteration,
-                         .loss = state->best_loss /
-                                 (validates(&fits->fits[f]) ? mass->validation : mass->train).loss};
+    outcome->stop = state->stop == MARQ_RUNNING ? stop : state->stop;
+    outcome->iterations = state->iterations;
+    outcome->trials = state->trials;
+    outcome->inner_iterations = state->inner_iterations;
+    outcome->best_iteration = state->best_iteration;
+    outcome->loss =
+        state->best_loss / (validates(&fits->fits[f]) ? mass->validation : mass->train).loss;
+    outcome->too_high = outcome->stop == MARQ_STOP_DIVERGED ? "rate" : NULL;
     if (!isfinite(state->first_loss))
         return BAD_INPUT(error, "the loss overflows at the starting weights: scale the inputs and "
                                 "targets, or start from smaller weights");

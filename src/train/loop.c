@@ -2,12 +2,13 @@
  * those that need the host, and reports progress. */
 #include "core/clock.h"
 #include "train/method.h"
+#include "train/minibatch.h"
 
 enum { RECORDED_ROUNDS = 4 };
 static const double BLIND_SECONDS = 0.005; /* about the longest between two looks */
 
 typedef struct {
-    Fits fits;
+    Fits *fits;
     const Method *method;
     const Watch *watch;
     bool recorded;   /* the back end can replay rounds */
@@ -21,22 +22,21 @@ static void queue_rounds(void *argument) {
     Loop *loop = argument;
     Error unused; /* a blind round cannot fail before the next look */
     for (int round = 0; round < loop->rounds; round++)
-        loop->method->round(&loop->fits, &unused);
+        loop->method->round(loop->fits, &unused);
 }
 
-static void record_rounds(Loop *loop, const Plan *plan) {
-    const Backend *backend = loop->fits.backend;
-    loop->most_rounds =
-        (int)fmax(1, fmin(RECENT_ITERATIONS, BLIND_SECONDS / plan->iteration_seconds));
+static void record_rounds(Loop *loop, double round_seconds) {
+    const Backend *backend = loop->fits->backend;
+    loop->most_rounds = (int)fmax(1, fmin(RECENT_ITERATIONS, BLIND_SECONDS / round_seconds));
     loop->rounds = (int)smaller(loop->most_rounds, RECORDED_ROUNDS);
-    loop->recorded = backend->record && loop->method->runs_blind(&loop->fits) &&
-                     backend->record(loop->fits.set, queue_rounds, loop);
+    loop->recorded = backend->record && loop->method->runs_blind(loop->fits) &&
+                     backend->record(loop->fits->set, queue_rounds, loop);
 }
 
 /* A look idles the device for some microseconds, and a round queued past a stop costs about as
  * much. So the longer the fit has run, the more rounds are queued at once. */
 static void replay_rounds(const Loop *loop) {
-    const Fits *fits = &loop->fits;
+    const Fits *fits = loop->fits;
     int64_t made = fits->states->iterations;
     int64_t rounds =
         smaller(larger(made / 2, 2L * loop->rounds - made), fits->fits->rules.iterations - made);
@@ -47,7 +47,7 @@ static void replay_rounds(const Loop *loop) {
 /* Shows the watcher the new iterations, and returns whether it asks to stop. */
 static bool report(Loop *loop, double seconds) {
     bool cancelled = false;
-    const FitState *state = loop->fits.states;
+    const FitState *state = loop->fits->states;
     for (; loop->watch->observe && loop->reported <= state->iterations; loop->reported++) {
         marq_iteration iteration = state->recent[loop->reported % RECENT_ITERATIONS];
         iteration.seconds = seconds;
@@ -66,12 +66,12 @@ static marq_stop ask_host(void *argument) {
         stop = MARQ_STOP_TIME;
     if (report(loop, seconds) || (watch->attend && watch->attend(watch->user)))
         stop = MARQ_STOP_CANCELLED;
-    comm_reduce(loop->fits.comm, &stop, 1, COMM_MAX);
+    comm_reduce(loop->fits->comm, &stop, 1, COMM_MAX);
     return (marq_stop)stop;
 }
 
 static marq_status iterate(Loop *loop, Error *error) {
-    Fits *fits = &loop->fits;
+    Fits *fits = loop->fits;
     fits->ask_host = ask_host;
     fits->host = loop;
     loop->method->begin(fits);
@@ -88,33 +88,42 @@ static marq_status iterate(Loop *loop, Error *error) {
     return MARQ_OK;
 }
 
-static marq_status collect(const Loop *loop, const Job *job, Outcome *outcome, Error *error) {
-    TRY(fit_outcome(&loop->fits, 0, loop->fits.halt, outcome, error));
-    outcome->seconds = clock_seconds() - loop->start;
-    return fit_fetch(&loop->fits, 0, job->weights, error);
-}
-
-static marq_status run_loop(Loop *loop, const Job *job, const Plan *plan, Outcome *outcome,
-                            Error *error) {
-    Comm *comm = loop->fits.comm;
-    record_rounds(loop, plan);
-    loop->start = clock_seconds();
-    marq_status status = iterate(loop, error);
+marq_status loop_run(Fits *fits, const Method *method, double round_seconds, const Watch *watch,
+                     Outcome *outcome, Error *error) {
+    Loop loop = {fits, method, .watch = watch};
+    record_rounds(&loop, round_seconds);
+    loop.start = clock_seconds() - outcome->seconds;
+    marq_status status = iterate(&loop, error);
+    fits->ask_host = NULL;
+    fits->host = NULL;
     if (status != MARQ_OK) {
-        comm_abandon(comm);
+        comm_abandon(fits->comm);
         return status;
     }
-    TRY(comm_agree(comm, collect(loop, job, outcome, error), error));
-    comm_broadcast(comm, job->weights, sizeof(double) * job->network->weights);
+    outcome->seconds = clock_seconds() - loop.start;
+    return comm_agree(fits->comm, fit_outcome(fits, 0, fits->halt, outcome, error), error);
+}
+
+static marq_status run_full_batch(Fits *fits, const Job *job, const Plan *plan, const Watch *watch,
+                                  Outcome *outcome, Error *error) {
+    outcome->rate = job->rules.rate;
+    TRY(loop_run(fits, method_of(job), plan->iteration_seconds, watch, outcome, error));
+    TRY(comm_agree(fits->comm, fit_fetch(fits, 0, job->weights, error), error));
+    comm_broadcast(fits->comm, job->weights, sizeof(double) * job->network->weights);
     return MARQ_OK;
 }
 
 marq_status train_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,
                       const Watch *watch, Outcome *outcome, Error *error) {
-    Loop loop = {.method = method_of(job), .watch = watch};
-    marq_status status = fits_open(&loop.fits, comm, backend, job, 1, plan, error);
+    *outcome = (Outcome){0};
+    if (minibatch_needed(job))
+        TRY(minibatch_run(comm, backend, job, watch, outcome, error));
+    if (outcome->stop != MARQ_RUNNING)
+        return MARQ_OK;
+    Fits fits;
+    marq_status status = fits_open(&fits, comm, backend, job, 1, plan, error);
     if (status == MARQ_OK)
-        status = run_loop(&loop, job, plan, outcome, error);
-    fits_close(&loop.fits);
+        status = run_full_batch(&fits, job, plan, watch, outcome, error);
+    fits_close(&fits);
     return status;
 }

@@ -12,8 +12,8 @@ static const struct {
     [MARQ_SCG] = {&GRADIENT_DESCENT, 5000, 300, 0.5},
     [MARQ_RPROP] = {&GRADIENT_DESCENT, 5000, 300, 0.5, 0.1},
     [MARQ_QUICKPROP] = {&GRADIENT_DESCENT, 5000, 300, 0.5, 0.5},
-    [MARQ_SGD] = {NULL, 100, 20},
-    [MARQ_ADAM] = {NULL, 100, 20},
+    [MARQ_SGD] = {&EPOCHS, MARQ_AUTO, MARQ_AUTO},
+    [MARQ_ADAM] = {&EPOCHS, MARQ_AUTO, MARQ_AUTO},
 };
 
 const Method *method_of(const Job *job) {

@@ -18,5 +18,11 @@ const Method *method_of(const Job *job);
 
 extern const Method LEVENBERG_MARQUARDT; /* lm and br */
 extern const Method GRADIENT_DESCENT;
+extern const Method EPOCHS; /* sgd, adam and pretraining */
+
+/* Collective, with a status as train_run's: the training loop, on one fit. `round_seconds` is an
+ * estimate. It adds to outcome->seconds, which the time limit and the watcher count in. */
+marq_status loop_run(Fits *fits, const Method *method, double round_seconds, const Watch *watch,
+                     Outcome *outcome, Error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/names.h"
 #include "train/cost.h"
 #include "train/method.h"
+#include "train/minibatch.h"
 
 enum { CHOICES = SYSTEM_NONE + 1 };
 
@@ -62,8 +63,9 @@ double train_estimate(Comm *comm, const Rates *rates, const Job *job, marq_solve
         if (serves(job, system, solver))
             seconds = fmin(seconds, iteration_seconds(rates, job, system, rows, comm_size(comm)));
     /* Connecting GPUs is taken to cost twice as much as opening one. */
-    seconds = rates->start_seconds * (comm_size(comm) > 1 ? 3 : 1) +
-              seconds * (double)likely_iterations(comm, job, rows);
+    seconds = minibatch_suffices(job) ? 0 : seconds * (double)likely_iterations(comm, job, rows);
+    seconds +=
+        rates->start_seconds * (comm_size(comm) > 1 ? 3 : 1) + minibatch_estimate(comm, rates, job);
     comm_reduce(comm, &seconds, 1, COMM_MAX);
     return seconds;
 }
@@ -126,12 +128,28 @@ static marq_status refuse(const Job *job, marq_solver solver, int64_t rows, doub
         named ? "--solver auto chooses one that fits" : "use a smaller network or more memory");
 }
 
+static marq_status plan_lessons(Comm *comm, const Backend *backend, const Job *job, int64_t rows,
+                                double memory, Plan *plan, Error *error) {
+    *plan = (Plan){.system = SYSTEM_NONE};
+    if (minibatch_needed(job))
+        TRY(minibatch_bytes(comm, backend, job, &plan->bytes, error));
+    if (plan->bytes <= memory || memory <= 0)
+        return memory > 0 ? MARQ_OK : refuse(job, MARQ_SOLVER_AUTO, rows, 0, memory, error);
+    return BAD_INPUT(error,
+                     "batches of %" PRId64
+                     " rows need %.4g MB of memory on each rank for %d weights, "
+                     "and %.4g MB is available; use a smaller --batch or network, or more memory",
+                     smaller(job->minibatch.batch, rows), plan->bytes / 1e6, job->network->weights,
+                     memory / 1e6);
+}
+
 marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_solver solver,
                        double memory, Plan *plan, Error *error) {
-    if (!method_of(job))
-        return BAD_INPUT(error, "this build has no --method %s", METHOD_NAMES[job->rules.method]);
     int64_t rows = rows_of_all(comm, &job->train);
     memory = memory_for_fit(comm, backend, job, memory);
+    TRY(plan_lessons(comm, backend, job, rows, memory, plan, error));
+    if (minibatch_suffices(job))
+        return MARQ_OK;
     Plan plans[CHOICES];
     bool allowed[CHOICES] = {0};
     double needed = INFINITY;
@@ -146,6 +164,7 @@ marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_
     comm_broadcast(comm, &system, sizeof system);
     if (system < 0)
         return refuse(job, solver, rows, needed, memory, error);
+    plans[system].bytes = fmax(plans[system].bytes, plan->bytes);
     *plan = plans[system];
     return MARQ_OK;
 }

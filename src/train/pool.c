@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "train/method.h"
+#include "train/minibatch.h"
 
 enum { MOST_SLOTS = 512, SHELVES = SYSTEM_NONE + 1 };
 enum { CHEAP_ROUNDS = 8 }; /* between two looks, where a round may cost less than a look */
@@ -105,7 +106,7 @@ static bool take_entry(Pool *pool, Entry *entry) {
     marq_solver solver = MARQ_SOLVER_AUTO;
     while (!pool->dry && pool->feed->take(pool->feed->user, &entry->job, &solver, &entry->ticket)) {
         Error refusal;
-        entry->job.crowded = true;
+        entry->job.crowded = !minibatch_needed(&entry->job);
         if (train_plan(pool->comm, pool->backend, &entry->job, solver, pool->feed->memory,
                        &entry->plan, &refusal) == MARQ_OK)
             return true;
@@ -141,23 +142,55 @@ static marq_status start_entry(Pool *pool, Shelf *shelf, Slot *slot, Error *erro
     return MARQ_OK;
 }
 
-static marq_status fill(Pool *pool, Error *error) {
+static bool attend(void *pool) {
+    return ask_feed(pool) != MARQ_RUNNING;
+}
+
+/* It takes a copy of the rows of its own. */
+static bool has_room_in_turn(const Pool *pool, const Entry *entry) {
+    double rows = store_rows_bytes(&(Store){0}, &entry->job.train, entry->job.network);
+    return pool->taken == 0 || has_room(pool, &entry->job, entry->plan.bytes + rows);
+}
+
+/* A job with minibatches has the device to itself for a while, and the pool's fits wait. */
+static marq_status run_in_turn(Pool *pool, double *seconds, Error *error) {
+    const Entry *entry = &pool->waiting;
+    Watch watch = {.attend = attend, .user = pool};
+    Outcome outcome;
+    Error failure;
+    marq_status status =
+        train_run(pool->comm, pool->backend, &entry->job, &entry->plan, &watch, &outcome, &failure);
+    TRY(device_status(&pool->backend->device, error));
+    *seconds += outcome.seconds;
+    pool->waits = false;
+    pool->dry |= outcome.stop == MARQ_STOP_CANCELLED;
+    pool->feed->give(pool->feed->user, entry->ticket, &outcome,
+                     status == MARQ_OK ? NULL : failure.message);
+    return MARQ_OK;
+}
+
+/* Starts the waiting job, if there is room for it. */
+static marq_status admit(Pool *pool, double *seconds, Error *error) {
+    if (minibatch_needed(&pool->waiting.job))
+        return has_room_in_turn(pool, &pool->waiting) ? run_in_turn(pool, seconds, error) : MARQ_OK;
+    Shelf *shelf = &pool->shelves[pool->waiting.plan.system];
+    if (!shelf->slots)
+        TRY(open_shelf(pool, shelf, error));
+    Slot *slot = find_slot(pool, shelf, &pool->waiting);
+    pool->waits = !slot;
+    return slot ? start_entry(pool, shelf, slot, error) : MARQ_OK;
+}
+
+static marq_status fill(Pool *pool, double *seconds, Error *error) {
     while (pool->held < smaller(larger(pool->feed->most_jobs, 1), MOST_SLOTS)) {
         pool->waits = pool->waits || take_entry(pool, &pool->waiting);
         if (!pool->waits)
             break;
-        Shelf *shelf = &pool->shelves[pool->waiting.plan.system];
-        if (!shelf->slots)
-            TRY(open_shelf(pool, shelf, error));
-        Slot *slot = find_slot(pool, shelf, &pool->waiting);
-        if (slot) {
-            pool->waits = false;
-            TRY(start_entry(pool, shelf, slot, error));
-        } else if (pool->held == 0) {
-            clear_pool(pool);
-        } else {
+        TRY(admit(pool, seconds, error));
+        if (pool->waits && pool->held > 0)
             break;
-        }
+        if (pool->waits)
+            clear_pool(pool);
     }
     return MARQ_OK;
 }
@@ -195,7 +228,7 @@ static void give_finished(Pool *pool, Shelf *shelf) {
         Slot *slot = &shelf->slots[f];
         if (slot->use != SLOT_FINISHED)
             continue;
-        Outcome outcome;
+        Outcome outcome = {0};
         Error failure;
         bool fitted =
             fit_outcome(&shelf->fits, f, MARQ_STOP_CANCELLED, &outcome, &failure) == MARQ_OK;
@@ -220,7 +253,7 @@ static marq_status advance(Pool *pool, bool *cancelled, Error *error) {
 
 static marq_status run(Pool *pool, double *seconds, Error *error) {
     for (bool cancelled = false; !cancelled;) {
-        TRY(fill(pool, error));
+        TRY(fill(pool, seconds, error));
         if (pool->held == 0)
             break;
         double start = clock_seconds();

@@ -30,6 +30,10 @@ static marq_status open_builder(Builder *builder, Program *program, const Networ
     return MARQ_OK;
 }
 
+static bool wants_validation(const Program *program) {
+    return program->routines[ROUTINE_VALIDATE].dealer.slots > 0;
+}
+
 static int add_batch(Builder *builder, int width) {
     builder->widths[builder->program->batch_count] = width;
     return builder->program->batch_count++;
@@ -117,56 +121,74 @@ marq_status program_backpropagation(Program *program, const Network *network, Dr
         if (l > 0)
             deltas = add_derivative(&builder, l, true, deltas, &values[l]);
     }
-    if (program->routines[ROUTINE_VALIDATE].dealer.slots > 0)
+    if (wants_validation(program))
         add_loss(&builder, last, add_ascent(&builder, ROUTINE_VALIDATE, last, (Dropout){0}));
     return MARQ_OK;
+}
+
+/* From a sample of the hidden units to the means of the visible ones. */
+static Stage *add_descent(Builder *builder, Stage *hidden, int sample, Activation visible) {
+    hidden->drawn = sample;
+    return add_product(builder, STAGE_ACTIVATE, hidden->link, true, sample, visible);
+}
+
+/* Begins a routine with the way up and once down. The stage before the one returned is the top. */
+static Stage *add_reconstruction(Builder *builder, int routine, int layer, Activation visible) {
+    int data = add_ascent(builder, routine, layer, (Dropout){0})[layer].out;
+    Stage *hidden = add_product(builder, STAGE_ACTIVATE, layer, false, data, LOGISTIC);
+    Stage *down =
+        add_descent(builder, hidden, add_batch(builder, builder->layers[layer].outputs), visible);
+    down->other = data;
+    return give_out(builder, down);
 }
 
 marq_status program_contrast(Program *program, const Network *network, int layer,
                              Activation visible, int k, Arena *arena, Error *error) {
     Builder builder;
-    TRY(open_builder(&builder, program, network, layer + 1, layer + 2 * k + 3, arena, error));
-    int data = add_ascent(&builder, ROUTINE_TRAIN, layer, (Dropout){0})[layer].out;
-    int sample = add_batch(&builder, network->layer[layer].outputs);
-    int rebuilt = add_batch(&builder, network->layer[layer].inputs);
-    Stage *first = add_product(&builder, STAGE_ACTIVATE, layer, false, data, LOGISTIC);
-    Stage *hidden = first;
-    for (int round = 0; round < k; round++) {
-        hidden->drawn = sample;
-        Stage *down = add_product(&builder, STAGE_ACTIVATE, layer, true, sample, visible);
-        down->out = rebuilt;
-        down->other = round == 0 ? data : NO_BATCH;
-        hidden = add_product(&builder, STAGE_ACTIVATE, layer, false, rebuilt, LOGISTIC);
+    TRY(open_builder(&builder, program, network, layer + 1, 2 * (layer + k + 3), arena, error));
+    Stage *down = add_reconstruction(&builder, ROUTINE_TRAIN, layer, visible), *first = down - 1;
+    Stage *last = add_product(&builder, STAGE_ACTIVATE, layer, false, down->out, LOGISTIC);
+    for (int round = 1; round < k; round++) {
+        add_descent(&builder, last, first->drawn, visible)->out = down->out;
+        last = add_product(&builder, STAGE_ACTIVATE, layer, false, down->out, LOGISTIC);
     }
     give_out(&builder, first)->sign = 1;
-    give_out(&builder, hidden)->sign = -1;
-    add_update(&builder, layer, 2, (Term[]){{first->out, data}, {hidden->out, rebuilt}});
+    give_out(&builder, last)->sign = -1;
+    add_update(&builder, layer, 2, (Term[]){{first->out, first->in}, {last->out, down->out}});
+    if (wants_validation(program))
+        add_reconstruction(&builder, ROUTINE_VALIDATE, layer, visible);
     return MARQ_OK;
+}
+
+/* Begins a routine with the way up and down again. Stage l of those returned gives the inputs of
+ * layer l, and stage 2 layers - l their counterpart on the way down, or for 0 the error in that. */
+static const Stage *add_round_trip(Builder *builder, int routine, int layers, Activation visible) {
+    const Stage *values = add_ascent(builder, routine, layers, (Dropout){0});
+    for (int l = layers - 1; l >= 0; l--) {
+        Stage *stage = add_product(builder, l ? STAGE_ACTIVATE : STAGE_REBUILD, l, true,
+                                   builder->next[-1].out, l ? values[l].activation : visible);
+        give_out(builder, stage)->other = l ? NO_BATCH : values->out;
+    }
+    return values;
 }
 
 marq_status program_autoencoder(Program *program, const Network *network, int layers,
                                 Activation visible, Arena *arena, Error *error) {
     Builder builder;
-    TRY(open_builder(&builder, program, network, layers, 5 * layers + 1, arena, error));
-    const Stage *values = add_ascent(&builder, ROUTINE_TRAIN, layers, (Dropout){0});
-    const Stage *decoded[MAX_LAYERS + 1]; /* the counterparts of `values` on the way back */
-    int misses[MAX_LAYERS + 1];           /* their deltas */
-    decoded[layers] = &values[layers];
-    for (int l = layers - 1; l > 0; l--)
-        decoded[l] = give_out(&builder, add_product(&builder, STAGE_ACTIVATE, l, true,
-                                                    decoded[l + 1]->out, values[l].activation));
-    Stage *rebuild = add_product(&builder, STAGE_REBUILD, 0, true, decoded[1]->out, visible);
-    rebuild->other = values->out;
-    misses[0] = give_out(&builder, rebuild)->out;
+    TRY(open_builder(&builder, program, network, layers, 7 * layers + 1, arena, error));
+    const Stage *values = add_round_trip(&builder, ROUTINE_TRAIN, layers, visible);
+    const Stage *end = builder.next - 1;
+    int misses[MAX_LAYERS + 1] = {end->out}; /* the deltas of the way down */
     for (int l = 0; l < layers; l++)
-        misses[l + 1] = add_derivative(&builder, l, false, misses[l], decoded[l + 1]);
+        misses[l + 1] = add_derivative(&builder, l, false, misses[l], end - l - 1);
     for (int l = layers - 1, deltas = misses[layers]; l >= 0; l--) {
         /* The way back uses the link transposed, so its values and deltas change places. */
-        add_update(&builder, l, 2,
-                   (Term[]){{deltas, values[l].out}, {decoded[l + 1]->out, misses[l]}});
+        add_update(&builder, l, 2, (Term[]){{deltas, values[l].out}, {end[-l - 1].out, misses[l]}});
         if (l > 0)
             deltas = add_derivative(&builder, l, true, deltas, &values[l]);
     }
+    if (wants_validation(program))
+        add_round_trip(&builder, ROUTINE_VALIDATE, layers, visible);
     return MARQ_OK;
 }
 

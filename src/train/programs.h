@@ -1,7 +1,8 @@
 /* The steps of the minibatch methods, as programs for dense.h's engines.
  *
  * Each builder fills in a program's links, batches and stages, in the arena's memory, and leaves
- * the rest of it alone. Link l is layer l. */
+ * the rest of it alone. Link l is layer l. ROUTINE_VALIDATE, which scores as training does
+ * and moves nothing, is built if its dealer has slots. */
 #ifndef MARQ_TRAIN_PROGRAMS_H
 #define MARQ_TRAIN_PROGRAMS_H
 
@@ -13,7 +14,6 @@ typedef struct {
     double inputs, hidden;
 } Dropout;
 
-/* ROUTINE_VALIDATE, which only scores, is built if its dealer has slots. */
 marq_status program_backpropagation(Program *program, const Network *network, Dropout dropout,
                                     Arena *arena, Error *error);
 

@@ -4,6 +4,30 @@
 
 #include "kernels/backend.h"
 #include "mpi/comm.h"
+#include "train/programs.h"
+
+/* A stage of pretraining. A rate of 0 is sized to the layers. */
+typedef struct {
+    int64_t epochs;
+    double rate;
+} Course;
+
+/* For sgd, adam and pretraining. */
+typedef struct {
+    int precision; /* a marq_precision, or MARQ_AUTO */
+    int64_t batch; /* over all ranks; any above the rows is all of them */
+    marq_schedule schedule;
+    double momentum, decay;
+    Dropout dropout;
+    Course contrast, autoencoder;
+    int contrast_steps;
+    bool warm;       /* the hidden layers have been trained before */
+    bool unlabelled; /* the job ends with its pretraining */
+} Minibatch;
+
+static inline bool is_minibatch(marq_method method) {
+    return method == MARQ_SGD || method == MARQ_ADAM;
+}
 
 /* One network to fit. All of it is in host memory. */
 typedef struct {
@@ -13,6 +37,7 @@ typedef struct {
     Rules rules;                   /* a first_damping of 0 is sized to the data */
     double *weights;               /* in: the start. out: the best weights, on every rank */
     bool crowded;                  /* as in Fit; train_many sets it */
+    Minibatch minibatch;
 } Job;
 
 typedef struct {
@@ -29,6 +54,7 @@ typedef struct {
     bool (*observe)(void *user, const marq_iteration *iteration);
     void *user;
     bool (*attend)(void *user); /* likewise, within an iteration that may be long; or NULL */
+    bool (*observe_pretraining)(void *user, const marq_pretraining *epoch); /* likewise */
 } Watch;
 
 typedef struct {
@@ -37,10 +63,16 @@ typedef struct {
     int64_t best_iteration; /* whose weights were kept */
     double loss;            /* theirs, as a mean: on the validation rows, or else in training */
     double seconds;         /* the iterations alone; 0 for a fit that shared a GPU */
+    int64_t pretrained;     /* epochs; their time is in `seconds` too */
+    const char *too_high;   /* after a divergence, the option at fault */
+    double rate;            /* and its value */
 } Outcome;
 
-/* Not collective. */
+/* These are not collective. For sgd and adam, the iterations and the patience are MARQ_AUTO and the
+ * rate is 0: see lessons.h. */
 Rules rules_default(marq_method method);
+/* What Minibatch.precision means on this device. */
+marq_precision train_precision(int wanted, const Device *device);
 
 /* The cost model's estimate of the whole job, start-up included, on a device with these rates and
  * enough memory. It is a formula, so it gives the same answer every time. */
