@@ -71,21 +71,31 @@ typedef struct {
     uint64_t seed;       /* of the order, and of all draws */
 } Dealer;
 
+/* The order of a slot's stratum in an epoch. */
+PORTABLE Shuffle stratum_order(const Dealer *dealer, int64_t epoch, int slot) {
+    uint64_t key =
+        scramble(scramble(dealer->seed, (uint64_t)epoch), (uint64_t)(dealer->first_slot + slot));
+    return shuffle_keyed(dealer->epoch_steps, key, 2);
+}
+
+/* As dealt_row, for the row at this place in the slot's stratum. */
+PORTABLE int64_t stratum_row(const Dealer *dealer, int slot, int64_t place) {
+    int64_t stratum = dealer->first_slot + slot;
+    int64_t row = share_start(dealer->all_rows, stratum, dealer->strata) + place;
+    if (row >= share_start(dealer->all_rows, stratum + 1, dealer->strata))
+        return -1;
+    row -= dealer->rows.first;
+    return row >= 0 && row < dealer->rows.count ? row : -1;
+}
+
 /* An index into `rows`, or -1 if the slot is empty or its row is another rank's. */
 PORTABLE int64_t dealt_row(const Dealer *dealer, int64_t step, int slot) {
-    int64_t row = step * dealer->slots + slot;
-    if (dealer->strata) {
-        int64_t stratum = dealer->first_slot + slot;
-        uint64_t key = scramble(scramble(dealer->seed, (uint64_t)(step / dealer->epoch_steps)),
-                                (uint64_t)stratum);
-        Shuffle order = shuffle_keyed(dealer->epoch_steps, key, 2);
-        row = share_start(dealer->all_rows, stratum, dealer->strata) +
-              shuffle_at(&order, step % dealer->epoch_steps);
-        if (row >= share_start(dealer->all_rows, stratum + 1, dealer->strata))
-            return -1;
-        row -= dealer->rows.first;
+    if (!dealer->strata) {
+        int64_t row = step * dealer->slots + slot;
+        return row < dealer->rows.count ? row : -1;
     }
-    return row >= 0 && row < dealer->rows.count ? row : -1;
+    Shuffle order = stratum_order(dealer, step / dealer->epoch_steps, slot);
+    return stratum_row(dealer, slot, shuffle_at(&order, step % dealer->epoch_steps));
 }
 
 /* One step's stages, in order. A batch belongs to one routine, and has its slots. */

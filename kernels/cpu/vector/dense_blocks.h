@@ -3,6 +3,7 @@
 #define MARQ_KERNELS_CPU_VECTOR_DENSE_BLOCKS_H
 
 #include "kernels/cpu/vector/dense_links.h"
+#include "kernels/cpu/vector/dense_rows.h"
 
 INLINE void activate_cells(Activation f, marq_activation kind, Real *cells, int count) {
     f.kind = kind;
@@ -116,88 +117,12 @@ static double finish_block(const Chore *chore, int64_t step, Block z) {
                    : finish_cells(chore, step, z, plain_formula(f, STAGE_ACTIVATE, false));
 }
 
-static void deal_slots(const Chore *chore, int64_t step, Block block) {
-    const Rows *rows = &chore->dealer->rows;
-    const Network *network = &chore->program->fit->network;
-    for (int slot = block.top; slot < block.top + block.rows; slot++) {
-        int64_t row = dealt_row(chore->dealer, step, slot);
-        chore->slots[slot] = (Slot){row, row < 0 ? 0 : rows->weights ? rows->weights[row] : 1};
-        if (row < 0)
-            continue;
-        __builtin_prefetch(rows->inputs + stored_row(rows, row) * network->inputs);
-        if (rows->targets)
-            __builtin_prefetch(rows->targets + stored_row(rows, row) * network->outputs);
-    }
-}
-
-static void read_inputs(const Chore *chore, int slot) {
-    const Rows *rows = &chore->dealer->rows;
-    int64_t row = chore->slots[slot].row;
-    int width = chore->columns - 1;
-    for (int first = 0; first < width; first += SIDE) {
-        Real *to = cell_at(&chore->out, slot, first);
-        int count = (int)smaller(SIDE, width - first);
-        if (row < 0) {
-            memset(to, 0, count * sizeof *to);
-            continue;
-        }
-        const double *from = rows->inputs + stored_row(rows, row) * width + first;
-        for (int i = 0; i < count; i++)
-            to[i] = (Real)(rows->raw ? scale_raw(rows->raw[first + i], from[i]) : from[i]);
-    }
-}
-
-INLINE Block block_at(const Chore *chore, int top, int left) {
-    int columns = (int)round_up(smaller(SIDE, chore->columns - left), STRIP);
-    return (Block){top, left, (int)smaller(SIDE, chore->rows - top), columns, NULL, columns};
-}
-
 static void gather_rows(const Chore *chore, int64_t step, Block block) {
     deal_slots(chore, step, block);
     for (int row = 0; row < block.rows; row++)
         read_inputs(chore, block.top + row);
     for (int left = 0; left < chore->columns; left += SIDE)
         finish_block(chore, step, block_in(&chore->out, block_at(chore, block.top, left)));
-}
-
-/* The row's score before its weight. Leaves its outputs and targets. */
-static Score judge_row(const Chore *chore, int slot, double *outputs, double *targets) {
-    const Fit *fit = chore->program->fit;
-    const Rows *rows = &chore->dealer->rows;
-    OutputStage stage = output_stage(&fit->network, 1);
-    const double *stored = rows->targets + stored_row(rows, chore->slots[slot].row) * stage.count;
-    for (int k = 0; k < stage.count; k++) {
-        outputs[k] = *cell_at(&chore->sums, slot, k);
-        targets[k] =
-            rows->raw ? scale_raw(rows->raw[fit->network.inputs + k], stored[k]) : stored[k];
-    }
-    return output_score(fit, stage, outputs, targets);
-}
-
-static void write_descent(const Chore *chore, int slot, const double *outputs,
-                          const double *targets) {
-    OutputStage stage = output_stage(&chore->program->fit->network, 1);
-    Derivative derivative = derivative_of(stage.activation);
-    double weight = chore->slots[slot].weight;
-    int dropped = dropped_bits(chore->program->precision);
-    for (int k = 0; k < stage.count; k++)
-        *cell_at(&chore->out, slot, k) = as_operand(
-            (Real)output_descent(stage, derivative, weight, outputs[k], targets[k]), dropped);
-    *cell_at(&chore->out, slot, stage.count) = 0;
-}
-
-static Score judge_rows(const Chore *chore, Block block, double *scratch) {
-    double *targets = scratch + chore->program->fit->network.outputs;
-    Score total = {0, 0};
-    for (int slot = block.top; slot < block.top + block.rows; slot++) {
-        double weight = chore->slots[slot].weight;
-        Score score = weight > 0 ? judge_row(chore, slot, scratch, targets) : (Score){0, 0};
-        total.loss += weight * score.loss;
-        total.error += weight * score.error;
-        if (chore->out.cells)
-            write_descent(chore, slot, scratch, targets);
-    }
-    return total;
 }
 
 static Score do_block(const Chore *chore, const Moment *moment, int top, int left,

@@ -8,10 +8,6 @@
     for (int row = 0; row < (block).rows; row++)                                                   \
         for (int column = 0; column < (block).columns; column += STRIP)
 
-INLINE Real as_operand(Real value, int dropped) {
-    return REAL_BYTES == sizeof(double) ? value : round_operand((float)value, dropped);
-}
-
 INLINE void update_cells(const StoredLink *link, Stride stride, Block sums, bool adam) {
     stride.adam = adam;
     Block weights = block_in(&link->parts[LINK_WEIGHTS], sums);

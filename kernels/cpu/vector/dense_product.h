@@ -18,8 +18,18 @@ typedef struct {
     int64_t pitch;
 } Block;
 
+INLINE Real as_operand(Real value, int dropped) {
+    return REAL_BYTES == sizeof(double) ? value : round_operand((float)value, dropped);
+}
+
 INLINE Real *cell_at(const Panels *matrix, int row, int column) {
     return (Real *)matrix->cells + cell_index(matrix, SIDE, row, column);
+}
+
+/* With no gaps between its rows, and no cells yet. */
+INLINE Block block_at(const Chore *chore, int top, int left) {
+    int columns = (int)round_up(smaller(SIDE, chore->columns - left), STRIP);
+    return (Block){top, left, (int)smaller(SIDE, chore->rows - top), columns, NULL, columns};
 }
 
 /* The same place in another matrix. */
@@ -53,25 +63,27 @@ INLINE void sum_patch(const Factoring *f, int row, int count, int vectors) {
     patch_store(sums, count, vectors, out, f->out_pitch);
 }
 
-INLINE void sum_rows(const Factoring *f, int rows, int vectors) {
-    int row = 0;
-    for (; row + PATCH_FEATURES <= rows && row + 8 != rows; row += PATCH_FEATURES)
-        sum_patch(f, row, PATCH_FEATURES, vectors);
-    for (; row + 4 <= rows; row += 4)
-        sum_patch(f, row, 4, vectors);
-    for (; row < rows; row++)
-        sum_patch(f, row, 1, vectors);
+/* Inlined, the strides of its loops would be spilled for the sake of the loops around them. */
+__attribute__((noinline)) static void sum_any_patch(const Factoring *f, int row, int count,
+                                                    int vectors) {
+    UNROLLED (int constant = 1; constant <= PATCH_VECTORS; constant++) {
+        if (vectors == constant && count == PATCH_FEATURES)
+            sum_patch(f, row, PATCH_FEATURES, constant);
+        else if (vectors == constant && count == 4)
+            sum_patch(f, row, 4, constant);
+        else if (vectors == constant)
+            sum_patch(f, row, 1, constant);
+    }
 }
 
 static void sum_vectors(Factoring f, int rows, int vectors) {
-    for (; vectors >= PATCH_VECTORS; vectors -= PATCH_VECTORS) {
-        sum_rows(&f, rows, PATCH_VECTORS);
-        f.right += PATCH_ROWS;
-        f.out += PATCH_ROWS;
+    for (; vectors > 0; vectors -= PATCH_VECTORS, f.right += PATCH_ROWS, f.out += PATCH_ROWS) {
+        for (int row = 0, count = 0; row < rows; row += count) {
+            int rest = rows - row;
+            count = rest >= PATCH_FEATURES && rest != 8 ? PATCH_FEATURES : rest >= 4 ? 4 : 1;
+            sum_any_patch(&f, row, count, (int)smaller(vectors, PATCH_VECTORS));
+        }
     }
-    UNROLLED (int fewer = 1; fewer < PATCH_VECTORS; fewer++)
-        if (vectors == fewer)
-            sum_rows(&f, rows, fewer);
 }
 
 static void sum_term(const Chore *chore, int term, Block block, int vectors) {
