@@ -87,8 +87,12 @@ static void work_shift(void *job, int part) {
     restore_mode(mode);
 }
 
-static void run_chore(const Engine *engine, const Chore *chore, const Moment *moment,
-                      Score *total) {
+static void add_score(Score *total, Score score) {
+    total->loss += score.loss;
+    total->error += score.error;
+}
+
+static Score run_chore(const Engine *engine, const Chore *chore, const Moment *moment) {
     const DensePlan *plan = &engine->plan;
     Split split =
         engine->crew.team > 1 ? chore_split(plan, chore, engine->crew.team) : (Split){1, 0};
@@ -99,10 +103,10 @@ static void run_chore(const Engine *engine, const Chore *chore, const Moment *mo
                    .shared = split.parts > 1,
                    .scored = chore->kind == CHORE_LOSS || chore->kind == CHORE_FINISH};
     crew_run(&engine->crew, split, work_shift, &shift);
-    for (int64_t block = 0; shift.scored && block < shift.blocks; block++) {
-        total->loss += plan->scores[block].loss;
-        total->error += plan->scores[block].error;
-    }
+    Score total = {0, 0};
+    for (int64_t block = 0; shift.scored && block < shift.blocks; block++)
+        add_score(&total, plan->scores[block]);
+    return total;
 }
 
 static void run(Engine *engine, int routine, int64_t first, int64_t count) {
@@ -117,7 +121,7 @@ static void run(Engine *engine, int routine, int64_t first, int64_t count) {
             if (c == agenda->reduced_from)
                 reducer->sum(reducer->user, plan->gradient, plan->gradient_count,
                              plan->real_bytes == sizeof(float), NULL);
-            run_chore(engine, &agenda->chores[c], &moment, &engine->scores[routine]);
+            add_score(&engine->scores[routine], run_chore(engine, &agenda->chores[c], &moment));
         }
     }
 }
@@ -139,15 +143,16 @@ static void keep(Engine *engine) {
 /* Copies in from `given`, or if that is NULL out to `taken`. */
 static void exchange(const DensePlan *plan, const Panels *matrix, const double *given,
                      double *taken) {
-    float *singles = plan->real_bytes == sizeof(float) ? matrix->cells : NULL;
+    bool single = plan->real_bytes == sizeof(float);
+    float *singles = matrix->cells;
     double *doubles = matrix->cells;
     for (int output = 0; output < matrix->columns; output++) {
         int64_t at = cell_index(matrix, plan->side, 0, output);
         int64_t first = (int64_t)output * matrix->rows;
         for (int64_t i = first; i < first + matrix->rows; i++, at += matrix->pitch) {
             if (!given)
-                taken[i] = singles ? singles[at] : doubles[at];
-            else if (singles)
+                taken[i] = single ? singles[at] : doubles[at];
+            else if (single)
                 singles[at] = (float)given[i];
             else
                 doubles[at] = given[i];
@@ -159,7 +164,7 @@ static void put(Engine *engine, int link, LinkPart part, const double *values) {
     exchange(&engine->plan, &engine->plan.links[link].parts[part], values, NULL);
     Chore copy = link_chore(&engine->plan, link, CHORE_COPY);
     if (part == LINK_WEIGHTS)
-        run_chore(engine, &copy, NULL, NULL);
+        run_chore(engine, &copy, NULL);
 }
 
 static void get(Engine *engine, int link, LinkPart part, double *values) {

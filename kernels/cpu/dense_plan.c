@@ -161,6 +161,16 @@ static void list_updates(const DensePlan *plan, const Routine *routine, Agenda *
         agenda->chores[agenda->count++] = split_off(chore, chore->link->gradient, CHORE_UPDATE);
 }
 
+/* No stage makes more than two chores. */
+static Agenda take_agenda(const DensePlan *plan, const Routine *routine, Supply *supply) {
+    Agenda agenda = {.chores = supply_take(supply, 2 * routine->stage_count, sizeof(Chore))};
+    if (agenda.chores && plan->batches) {
+        list_batch_chores(plan, routine, &agenda);
+        list_updates(plan, routine, &agenda);
+    }
+    return agenda;
+}
+
 static void take_batches(DensePlan *plan, Supply *supply) {
     const Program *program = plan->program;
     for (int b = 0; b < program->batch_count; b++) {
@@ -199,9 +209,6 @@ static DensePlan lay_out(const Program *program, int threads, Supply *supply) {
         .program = program, .real_bytes = real_bytes, .side = SIDE_BYTES / real_bytes};
     plan.links = supply_take(supply, program->link_count, sizeof(StoredLink));
     plan.batches = supply_take(supply, program->batch_count, sizeof(Panels));
-    for (int r = 0; r < ROUTINES; r++)
-        plan.agendas[r].chores =
-            supply_take(supply, 2 * program->routines[r].stage_count, sizeof(Chore));
     for (int l = 0; l < program->link_count; l++) {
         StoredLink link = take_link(&plan, l, supply);
         if (plan.links)
@@ -211,6 +218,8 @@ static DensePlan lay_out(const Program *program, int threads, Supply *supply) {
         take_gradients(&plan, supply);
     take_batches(&plan, supply);
     take_scratch(&plan, threads, supply);
+    for (int r = 0; r < ROUTINES; r++)
+        plan.agendas[r] = take_agenda(&plan, &program->routines[r], supply);
     return plan;
 }
 
@@ -221,10 +230,5 @@ double dense_plan_bytes(const Program *program, int threads) {
 }
 
 DensePlan dense_plan(const Program *program, int threads, void *slab) {
-    DensePlan plan = lay_out(program, threads, &(Supply){.slab = slab});
-    for (int r = 0; r < ROUTINES; r++) {
-        list_batch_chores(&plan, &program->routines[r], &plan.agendas[r]);
-        list_updates(&plan, &program->routines[r], &plan.agendas[r]);
-    }
-    return plan;
+    return lay_out(program, threads, &(Supply){.slab = slab});
 }

@@ -7,7 +7,7 @@
 typedef struct {
     Chore *chores;
     int count;
-    int reduced_from; /* the gradient is summed over the ranks before this chore, unless it is -1 */
+    int reduced_from; /* the gradient is summed over the ranks before this chore, if there is one */
 } Agenda;
 
 typedef struct {

@@ -132,11 +132,15 @@ static double *draw_start(Trial *trial, int link, LinkPart part) {
     return values;
 }
 
+static bool is_given(const Trial *trial, LinkPart part) {
+    return part == LINK_WEIGHTS || (trial->resumes && part != LINK_KEPT);
+}
+
 static Record start_of(Trial *trial) {
     Record start = {0};
     for (int l = 0; l < trial->problem.network.depth; l++)
         for (LinkPart part = 0; part < LINK_PARTS; part++)
-            if (part == LINK_WEIGHTS || (trial->resumes && part != LINK_KEPT))
+            if (is_given(trial, part))
                 start.links[l][part] = draw_start(trial, l, part);
     return start;
 }
@@ -196,13 +200,13 @@ static Record play_on(Backend *backend, Trial *trial, const Record *start, int64
     Error error;
     assert_ok(open_play(&play, &error), &error);
     assert_int_equal(play.sums, 0);
-    for (int l = 0; l < play.program.link_count; l++)
+    for (int l = 0; l < trial->problem.network.depth; l++)
         for (LinkPart part = 0; part < LINK_PARTS; part++)
-            if (start->links[l][part])
+            if (is_given(trial, part))
                 backend->engines.put(play.engine, l, part, start->links[l][part]);
     Record record = {0};
     run_steps(&play, call_steps, record.scores);
-    for (int l = 0; l < play.program.link_count; l++)
+    for (int l = 0; l < trial->problem.network.depth; l++)
         for (LinkPart part = 0; part < LINK_PARTS; part++)
             record.links[l][part] = get_change(&play, start, l, part);
     close_play(&play, mark);
