@@ -105,7 +105,8 @@ typedef struct {
     double loss;    /* at `weights` */
     double first_loss;
     double gamma;
-    double best_loss; /* on the validation rows, or else in training */
+    double least_surprise; /* see evidence.h */
+    double best_loss;      /* on the validation rows, or else in training */
     int64_t best_iteration;
 
     double assumed_norms; /* what the last survey took the sum of |row of J|^2 to be; 0 at first */
@@ -121,6 +122,13 @@ typedef struct {
 
     marq_iteration recent[RECENT_ITERATIONS]; /* iteration i is at i % RECENT_ITERATIONS */
 } FitState;
+
+enum { TRACE_ROWS = 32 };
+
+/* What that many rows of the factored matrix add to the traces of its inverse and its logarithm. */
+typedef struct {
+    double inverse, logarithm;
+} Traces;
 
 /* Every pointer is to device memory, and vectors have P entries unless they say otherwise. */
 typedef struct {
@@ -169,8 +177,7 @@ typedef struct {
     double *bend; /* J'b, or for SYSTEM_DUAL b itself */
 
     /* Bayesian regularisation, or NULL. */
-    double *traces; /* trace_parts numbers, which add up to the trace of the factored matrix's
-                       inverse */
+    Traces *traces; /* trace_parts of them */
     double *probe;  /* SYSTEM_DIAGONAL: J'(random signs) */
 
     /* SYSTEM_NONE uses `weights` and `direction` for a line, or else `step`. Its `gradient` is at
@@ -195,8 +202,6 @@ PORTABLE int64_t system_order(const Fit *fit) {
     return fit->system == SYSTEM_DUAL ? fit->gathered.count * fit->network.outputs
                                       : fit->network.weights;
 }
-
-enum { TRACE_ROWS = 32 };
 
 PORTABLE int64_t trace_parts(const Fit *fit) {
     return pieces(system_order(fit), TRACE_ROWS);

@@ -117,7 +117,7 @@ TEAM void line_record(const Fit *fit, const LineState *line, const Turn *turn) {
     if (turn->moved)
         record_iteration(fit, turn->arrival);
     if (turn->stalled)
-        state->stop = MARQ_STOP_STALLED;
+        state->stop = MARQ_STOP_CONVERGED;
 }
 
 #endif

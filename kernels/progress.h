@@ -23,6 +23,11 @@ TEAM double mean_of(double sum, double mass) {
     return mass > 0 ? sum / mass : NAN;
 }
 
+/* Whether the evidence decides which weights are kept, and when to stop. */
+TEAM bool heeds_evidence(const Fit *fit) {
+    return fit->rules.method == MARQ_BR && is_factored(fit) && !validates(fit);
+}
+
 /* Whether the weights of the next iteration, which have these scores, are the ones to keep. */
 TEAM bool is_best(const Fit *fit, Scores scores) {
     const FitState *state = fit->state;
@@ -33,8 +38,13 @@ TEAM bool is_best(const Fit *fit, Scores scores) {
         return true;
     if (validates(fit))
         return scores.validation.loss < state->best_loss;
-    return descends || scores.train.loss < state->best_loss ||
-           mean_of(scores.train.error, fit->mass.train.error) <= fit->rules.goal;
+    if (mean_of(scores.train.error, fit->mass.train.error) <= fit->rules.goal)
+        return true;
+    /* The evidence is known a round later, and so never for the last iteration. */
+    if (heeds_evidence(fit))
+        return state->iterations + 1 >= fit->rules.iterations &&
+               state->best_iteration == state->iterations;
+    return descends || scores.train.loss < state->best_loss;
 }
 
 TEAM marq_stop stop_after(const Fit *fit, const FitState *state, const marq_iteration *last) {
@@ -46,6 +56,8 @@ TEAM marq_stop stop_after(const Fit *fit, const FitState *state, const marq_iter
         return MARQ_STOP_GOAL;
     if (validates(fit) && state->iterations - state->best_iteration >= rules->patience)
         return MARQ_STOP_VALIDATION;
+    if (heeds_evidence(fit) && state->iterations - state->best_iteration > rules->patience)
+        return MARQ_STOP_EVIDENCE;
     if (last->gradient < rules->min_gradient)
         return MARQ_STOP_GRADIENT;
     return state->iterations >= rules->iterations ? MARQ_STOP_ITERATIONS : MARQ_RUNNING;

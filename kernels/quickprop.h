@@ -18,14 +18,17 @@ TEAM double quickprop_step(double slope, double last_slope, double last_step, do
     return factor * last_step - (onward ? rate * slope : 0);
 }
 
-TEAM void rule_quickprop(const Fit *fit) {
-    Arrival arrival = arrive_at(fit, *fit->scores);
+/* The rate is divided by the layer's inputs, as the curvature grows with them. Returns this
+ * member's part of the sum of the slopes' squares. */
+TEAM double quickprop_layer(const Fit *fit, const Layer *layer, Arrival arrival) {
     Slopes slopes = slopes_with(fit, arrival.decay);
+    double rate = fit->rules.rate / (layer->inputs + 1);
     double squares = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_FOR (i, layer->outputs * (layer->inputs + 1)) {
+        int p = layer->first_weight + i;
         double weight = fit->trial[p];
         double slope = slope_at(slopes, fit->gradient[p], weight);
-        double step = quickprop_step(slope, fit->slope[p], fit->step[p], fit->rules.rate);
+        double step = quickprop_step(slope, fit->slope[p], fit->step[p], rate);
         fit->trial[p] = weight + step;
         fit->slope[p] = slope;
         fit->step[p] = step;
@@ -33,6 +36,14 @@ TEAM void rule_quickprop(const Fit *fit) {
             fit->best[p] = weight;
         squares += slope * slope;
     }
+    return squares;
+}
+
+TEAM void rule_quickprop(const Fit *fit) {
+    Arrival arrival = arrive_at(fit, *fit->scores);
+    double squares = 0;
+    for (int l = 0; l < fit->network.depth; l++)
+        squares += quickprop_layer(fit, &fit->network.layer[l], arrival);
     arrival.gradient = gradient_norm(team_sum(squares));
     if (team_leads())
         record_step(fit, arrival);

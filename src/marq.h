@@ -85,8 +85,9 @@ typedef enum {
     MARQ_STOP_DAMPING,
     MARQ_STOP_VALIDATION,
     MARQ_STOP_CANCELLED,
-    MARQ_STOP_DIVERGED, /* the steps were too long; a note says what to lower */
-    MARQ_STOP_CONVERGED /* cg or scg finds nothing lower, or br has settled */
+    MARQ_STOP_DIVERGED,  /* the steps were too long; a note says what to lower */
+    MARQ_STOP_CONVERGED, /* cg or scg finds no lower loss, even straight downhill */
+    MARQ_STOP_EVIDENCE   /* br: the Bayesian evidence has stopped rising */
 } marq_stop;
 
 /* One iteration of training. Iteration 0 is the start. Validation figures are NaN without
@@ -103,7 +104,7 @@ typedef struct {
     double gradient; /* norm of the mean gradient: for lm and br, where this iteration started */
     double damping;  /* NaN for a method that has none */
     double decay;
-    double gamma; /* br's effective number of weights; 0 for other methods */
+    double gamma; /* br's effective number of weights, likewise; 0 for other methods */
 } marq_iteration;
 
 /* One epoch of a stage of pretraining. Epoch 0 is the start, and has no error. */
@@ -123,6 +124,13 @@ typedef enum { MARQ_ZSCORE, MARQ_MINMAX, MARQ_UNSCALED, MARQ_COMMON } marq_scale
 
 /* How a search deals rows into folds. */
 typedef enum { MARQ_SHUFFLED, MARQ_STRATIFIED, MARQ_CONTIGUOUS, MARQ_FORWARD } marq_split;
+
+/* Of a Kohonen map. */
+typedef enum { MARQ_BATCH, MARQ_ONLINE } marq_mode;
+typedef enum { MARQ_RECTANGULAR, MARQ_HEXAGONAL } marq_grid;
+typedef enum { MARQ_FLAT, MARQ_TOROIDAL } marq_topology;
+typedef enum { MARQ_GAUSSIAN, MARQ_BUBBLE } marq_neighborhood;
+typedef enum { MARQ_COMPONENTS, MARQ_RANDOM_ROWS } marq_map_start;
 
 /* In a setting that takes an enumeration's value: let marq choose. */
 enum { MARQ_AUTO = -1 };
@@ -217,6 +225,11 @@ typedef struct {
     const char *lags, *input_lags; /* "3", or "1:3,24" */
     int closed_loop;               /* 0 or 1 */
     const char *keep;              /* columns */
+
+    const char *map; /* "50x30", or "auto"; in a search, it makes the candidates maps */
+    int mode, grid, topology, neighborhood, map_start; /* each its enumeration's, or MARQ_AUTO */
+    int shuffle;                                       /* 0, 1 or MARQ_AUTO */
+    double radius, final_radius, final_rate;           /* 0: the default */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -281,6 +294,8 @@ enum {
     MARQ_FOR_SEARCH = 32,
     MARQ_VARIES = 64, /* a search may try several values */
     MARQ_ADDS = 128,  /* marq_set adds to a list */
+    MARQ_FOR_SOM = 256,
+    MARQ_FOR_EXPORT = 512,
     MARQ_FOR_CONVERT = 1024
 };
 
@@ -300,6 +315,12 @@ MARQ_API bool marq_option_at(int index, marq_option *option);
 MARQ_API marq_status marq_train(marq_context *context, const marq_data *data,
                                 const marq_settings *settings, marq_model **model,
                                 marq_result *result);
+/* The same for a Kohonen map, which has a target only if the settings or the data's labels ask for
+ * one. It predicts its winner's label, if there are labels; that node's x, y and number; and the
+ * distance to it. */
+MARQ_API marq_status marq_som(marq_context *context, const marq_data *data,
+                              const marq_settings *settings, marq_model **model,
+                              marq_result *result);
 /* Cross-validates every candidate, and leaves the ranking in marq_json. With a `folder`, it records
  * each fit there, and then results.csv and best.h5. `finished`, which may be NULL, is false if
  * search_progress stopped it. */
@@ -323,6 +344,11 @@ MARQ_API marq_status marq_predict_file(marq_context *context, const marq_model *
 /* Rank 0 writes the file, whole or not at all. */
 MARQ_API marq_status marq_save(marq_context *context, const marq_model *model, const char *path);
 MARQ_API marq_status marq_load(marq_context *context, const char *path, marq_model **model);
+/* Rank 0 writes the model in another format: for a map "wts", "umx", or "bm", which lists the
+ * winners of `data`. A NULL format is the ending of `path`; NULL data is the training file. */
+MARQ_API marq_status marq_export(marq_context *context, const marq_model *model, const char *format,
+                                 const marq_data *data, const marq_settings *settings,
+                                 const char *path);
 /* Fails if `path` cannot be written, or is one of the `count` files in `others`, where NULL is
  * skipped. It lets a long job fail before it starts. */
 MARQ_API marq_status marq_check_output(marq_context *context, const char *path,

@@ -52,16 +52,20 @@ static void invert_column(const Tracing *job, int64_t first, int64_t end, int64_
     for (int64_t panel = first; panel < end; panel++) {
         double *block = rows + (panel - first) * length + column * BLOCK;
         kernels->block_divide(block, factor + column * BLOCK);
-        job->fit->traces[panel] += block_squares(kernels, block);
+        job->fit->traces[panel].inverse += block_squares(kernels, block);
     }
 }
 
 static void invert_panels(const Tracing *job, int64_t first, int64_t end, double *rows) {
     int64_t length = job->panels * BLOCK;
     memset(rows, 0, (size_t)((end - first) * length) * sizeof *rows);
-    memset(job->fit->traces + first, 0, (size_t)(end - first) * sizeof *rows);
-    for (int64_t i = first * PANEL; i < smaller(end * PANEL, system_order(job->fit)); i++)
-        rows[(i / PANEL - first) * length + i * PANEL + i % PANEL] = 1;
+    memset(job->fit->traces + first, 0, (size_t)(end - first) * sizeof(Traces));
+    for (int64_t i = first * PANEL; i < smaller(end * PANEL, system_order(job->fit)); i++) {
+        int64_t in_row = i * PANEL + i % PANEL;
+        rows[(i / PANEL - first) * length + in_row] = 1;
+        job->fit->traces[i / PANEL].logarithm +=
+            2 * log(job->factor[triangle(i / PANEL) * BLOCK + in_row]);
+    }
     for (int64_t column = first; column < job->panels; column++)
         invert_column(job, first, end, column, rows);
 }

@@ -86,15 +86,17 @@ static __global__ void __launch_bounds__(TRACE_THREADS) trace_kernel(Works works
     if (!await_turn(work, OP_TRACE) || j >= plan.tiles)
         return;
     double squares = 0;
+    double logarithm = 0;
     for_tile_cells([&](int row, int column) {
         double value = __ldcg(factor_tile(&plan, j, j) + row + column * factor_side(&plan));
         squares += j * TILE + row < system_order(&work->fit) ? value * value : 0;
+        logarithm -= row == column ? 2 * log(value) : 0;
     });
     for (int i = j + 1; i < plan.tiles; i++)
         squares += invert_tile(&plan, j, i);
-    squares = team_sum(squares);
+    Traces traces = {team_sum(squares), team_sum(logarithm)};
     if (team_leads())
-        work->fit.traces[j] = squares;
+        work->fit.traces[j] = traces;
 }
 
 void load_trace(Gpu *gpu) {

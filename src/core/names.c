@@ -17,7 +17,10 @@ const char *const REDUCE_NAMES[] = {"auto", "nccl", "mpi", NULL};
 const char *const MEASURE_NAMES[] = {"squared", "relative", "misclassified", NULL};
 const char *const STOP_NAMES[] = {"running",  "iterations", "time",       "goal",
                                   "gradient", "damping",    "validation", "cancelled",
-                                  "diverged", "converged",  NULL};
+                                  "diverged", "converged",  "evidence",   NULL};
+const char *const MODE_NAMES[] = {"batch", "online", NULL};
+const char *const GRID_NAMES[] = {"rectangular", "hexagonal", NULL};
+const char *const TOPOLOGY_NAMES[] = {"flat", "toroidal", NULL};
 
 int name_index(const char *const *names, const char *word) {
     for (int i = 0; names[i]; i++)

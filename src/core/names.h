@@ -15,6 +15,9 @@ extern const char *const DEVICE_NAMES[];
 extern const char *const REDUCE_NAMES[];
 extern const char *const MEASURE_NAMES[];
 extern const char *const STOP_NAMES[];
+extern const char *const MODE_NAMES[];
+extern const char *const GRID_NAMES[];
+extern const char *const TOPOLOGY_NAMES[];
 
 /* The word's place in the list, or -1. */
 int name_index(const char *const *names, const char *word);

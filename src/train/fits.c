@@ -31,7 +31,7 @@ static void supply_solver(Supply *supply, Fit *fit) {
         fit->bend = supply_vector(supply, system_order(fit));
     }
     if (fit->rules.method == MARQ_BR && is_factored(fit))
-        fit->traces = supply_vector(supply, trace_parts(fit));
+        fit->traces = supply_take(supply, trace_parts(fit), sizeof(Traces));
     else if (fit->rules.method == MARQ_BR)
         fit->probe = supply_vector(supply, weights);
     if (is_iterative(fit)) {

@@ -63,10 +63,10 @@ void test_gamma(void **state) {
     Problem problem;
     problem_shaped(&problem, (int64_t[]){4, 9, 2, 0}, 70);
     FOR_BACKENDS (backend, *state) {
-        double decay = 0, mean = 0;
+        double decay = 0, mean = 0, occam = 0;
         for (int seed = 0; seed < PROBES; seed++)
             mean += first_gamma(*backend, &problem, SYSTEM_DIAGONAL, seed, &decay) / PROBES;
-        double expected = reference_gamma(&problem, decay);
+        double expected = reference_gamma(&problem, decay, &occam);
         assert_near("estimated gamma", &mean, &expected, 1, 4 * sqrt(2 / expected / PROBES));
         for (System system = SYSTEM_NORMAL; system <= SYSTEM_DUAL; system++) {
             double gamma = first_gamma(*backend, &problem, system, 0, &decay);

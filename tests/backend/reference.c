@@ -263,11 +263,13 @@ static double *damped_gram(Problem *problem, double decay, int64_t order) {
 }
 
 /* By Gauss-Jordan elimination in place. */
-double reference_gamma(Problem *problem, double decay) {
+double reference_gamma(Problem *problem, double decay, double *occam) {
+    *occam = 0;
     int64_t order = smaller(problem->network.weights, problem_entries(problem));
     double *matrix = damped_gram(problem, decay, order);
     for (int64_t k = 0; k < order; k++) {
         double *pivot_row = matrix + k * order, pivot = pivot_row[k];
+        *occam += log(pivot / decay);
         pivot_row[k] = 1;
         for (int64_t j = 0; j < order; j++)
             pivot_row[j] /= pivot;

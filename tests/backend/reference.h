@@ -24,7 +24,7 @@ double *reference_push(Problem *problem, const double *vector);
 double *reference_pull(Problem *problem, const double *vector);
 /* The squared norm in J of each training row. */
 double *reference_norms(Problem *problem);
-/* trace (J'J (J'J + decay I)^-1) */
-double reference_gamma(Problem *problem, double decay);
+/* trace (J'J (J'J + decay I)^-1), and in `*occam` log det (J'J / decay + I). */
+double reference_gamma(Problem *problem, double decay, double *occam);
 
 #endif

@@ -68,7 +68,7 @@ static void carve_fit(Region *region, Fit *fit) {
     if (fit->system != SYSTEM_NORMAL)
         fit->gradient = carve(region, weights + (fit->system == SYSTEM_NONE ? SCORE_ENTRIES : 1));
     if (fit->rules.method == MARQ_BR)
-        fit->traces = carve(region, trace_parts(fit));
+        fit->traces = carve(region, 2 * trace_parts(fit));
     if (fit->system == SYSTEM_DUAL) {
         fit->residual = carve(region, system_order(fit));
         fit->weights_tangent = carve(region, system_order(fit));

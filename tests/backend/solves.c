@@ -114,8 +114,14 @@ void check_bad_dual_matrix(Backend *const *backends, Problem *problem) {
     check_bad_matrix(backends, problem, SYSTEM_DUAL);
 }
 
+static Traces reference_traces(Problem *problem, double order, double decay) {
+    double occam = 0;
+    double gamma = reference_gamma(problem, decay, &occam);
+    return (Traces){(order - gamma) / decay, occam + order * log(decay)};
+}
+
 static void check_trace(Backend *const *backends, Problem *problem, System system) {
-    double expected = NAN;
+    Traces expected = {NAN, NAN};
     FOR_BACKENDS (backend, backends) {
         Rig rig = {.backend = *backend, .system = system, .problem = problem, .method = MARQ_BR};
         open_linearised(&rig);
@@ -125,13 +131,14 @@ static void check_trace(Backend *const *backends, Problem *problem, System syste
         rig_run(&rig, OP_FACTOR_UNDAMPED);
         rig_run(&rig, OP_TRACE);
         if (backend == backends)
-            expected = ((double)system_order(rig.fits) - reference_gamma(problem, state.decay)) /
-                       state.decay;
-        const double *parts = rig_fetch(&rig, rig.fits->traces, trace_parts(rig.fits));
-        double trace = 0;
-        for (int64_t i = 0; i < trace_parts(rig.fits); i++)
-            trace += parts[i];
-        assert_agree(&rig, "the inverse's trace", &trace, &expected, 1);
+            expected = reference_traces(problem, (double)system_order(rig.fits), state.decay);
+        int64_t count = trace_parts(rig.fits);
+        const double *parts = rig_fetch(&rig, rig.fits->traces, 2 * count);
+        Traces found = {0, 0};
+        for (int64_t i = 0; i < count; i++)
+            found = (Traces){found.inverse + parts[2 * i], found.logarithm + parts[2 * i + 1]};
+        assert_agree(&rig, "the inverse's trace", &found.inverse, &expected.inverse, 1);
+        assert_agree(&rig, "the logarithm's trace", &found.logarithm, &expected.logarithm, 1);
         state.weighing = false;
         rig_set_state(&rig, 0, &state);
         assert_step(&rig);

@@ -10,6 +10,7 @@ from support import result, train
 
 pytestmark = pytest.mark.skipif("MARQ_DATA" not in os.environ, reason="MARQ_DATA is not set")
 DATA = shlex.quote(str(Path(os.environ.get("MARQ_DATA", "")).resolve()))
+SEEDS = 5 if os.environ.get("MARQ_SLOW") == "1" else 1
 
 
 def held_out(line, figure, seeds):
@@ -34,3 +35,13 @@ def test_ripley():
         train(f"{DATA}/synth.tr --task classify --seed {seed} -o model.h5")
         accuracies.append(result(f"eval model.h5 {DATA}/synth.te")["accuracy"])
     assert np.median(accuracies) >= 0.9
+
+
+@pytest.mark.parametrize("method", ["br", "cg", "scg", "rprop", "quickprop"])
+def test_magic_with_each_method(method):
+    assert min(held_out(f"{DATA}/magic04.data --method {method}", "accuracy", SEEDS)) >= 0.857
+
+
+def test_airfoil():
+    line = f"{DATA}/airfoil_self_noise.dat --method br --hidden 20,20"
+    assert np.median(held_out(line, "rmse", SEEDS)) <= 1.5
