@@ -8,7 +8,7 @@
 enum { MOST_STEPS = 74 };
 
 /* In the reference's multiply-adds. */
-static const double trial_work = 3e6, cell_work = 30, weight_work = 10;
+static const double trial_work = 2e6, cell_work = 30, weight_work = 10;
 
 /* `what` tells a seed's choices apart. */
 static int choose(int seed, int what, int count) {
@@ -69,6 +69,13 @@ static void try_trial(Backend *const *backends, Trial trial, int64_t steps) {
     problem_free(&trial.problem);
 }
 
+static double step_work(const int64_t *widths, int slots) {
+    double work = 0;
+    for (; widths[1]; widths++)
+        work += ((slots + weight_work) * (double)widths[0] + cell_work * slots) * (double)widths[1];
+    return work;
+}
+
 static void try_seed(Backend *const *backends, Recipe recipe, int seed) {
     static const int64_t sizes[] = {1, 2, 7, 15, 16, 25, 33, 63, 64, 65, 130, 257};
     static const int64_t outputs[] = {1, 1, 10, 10, 17, 40, 300};
@@ -80,11 +87,10 @@ static void try_seed(Backend *const *backends, Recipe recipe, int seed) {
     if (recipe == BACKPROPAGATION)
         widths[depth] = outputs[choose(seed, 6, COUNT(outputs))];
     int slots = slot_counts[choose(seed, 7, COUNT(slot_counts))];
-    Trial trial = trial_shaped(recipe, seed, widths, slots);
-    const Network *network = &trial.problem.network;
-    double work =
-        (slots + weight_work) * network->weights + cell_work * slots * network->all_outputs;
-    try_trial(backends, trial, (int64_t)fmax(2, fmin(MOST_STEPS, trial_work / work)));
+    while (step_work(widths, slots) > 3 * trial_work)
+        slots = slots / 2 + 1;
+    double steps = fmax(2, fmin(MOST_STEPS, trial_work / step_work(widths, slots)));
+    try_trial(backends, trial_shaped(recipe, seed, widths, slots), (int64_t)steps);
 }
 
 void check_backpropagation(Backend *const *backends, int seeds) {

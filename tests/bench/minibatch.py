@@ -164,7 +164,7 @@ def time_marq(workload: Workload, data: Path, options: argparse.Namespace) -> fl
             "constant",
         ]
     run = run_train(data, options, *arguments, *options.extra)
-    epochs = run["pretraining"][0]["epochs"] if workload.contrasts else run["iterations"]
+    epochs = run["iterations"]
     if epochs != options.epochs:
         raise RuntimeError(f"marq stopped after {epochs} epochs ({run['stop']})")
     return float(1e3 * run["train_seconds"] / epochs)
