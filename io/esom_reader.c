@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "io/number.h"
 #include "io/text_reader.h"
 
 enum { UNUSED = '0', DATA = '1', CLASS = '3', KEY = '9' };
@@ -29,7 +30,11 @@ static bool is_esom(const Opening *opening) {
     Cursor cursor = text_start(&opening->window);
     Record record;
     double rows = 0;
-    return next_header_line(&cursor, &record) && read_sizes(&record, 1, &rows);
+    if (!next_header_line(&cursor, &record) || !read_sizes(&record, 1, &rows))
+        return false;
+    return next_header_line(&cursor, &record) ||
+           (next_words(&cursor, &record) && count_cells(&record, BLANKS) == 2 &&
+            is_digit(*record.start));
 }
 
 /* Some writers leave the key out of the count of columns. */

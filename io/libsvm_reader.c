@@ -9,7 +9,7 @@
 
 #define FEATURE "feature_"
 
-enum { TRIAL_LINES = 20, LABEL = -1 };
+enum { TRIAL_LINES = 60, LABEL = -1 };
 
 typedef struct {
     int64_t index; /* or LABEL */
@@ -44,31 +44,46 @@ static bool is_padded(const char *number) {
     return number[0] == '0' && is_digit(number[1]);
 }
 
-/* Unlike a time of day, such as 09:30, 12:05 or 12:30:00. */
-static bool is_pair(Cell word) {
-    Cell value = value_of(word);
-    return index_length(word) && !is_padded(word.text) && !is_padded(value.text) &&
-           !memchr(value.text, ':', value.length) && !memchr(value.text, ';', value.length);
+static bool is_value(Cell word) {
+    double value = 0;
+    return cell_value(word, &(Dialect){.decimal = '.'}, &value) != CELL_WORD;
 }
 
 static bool next_word(Cells *words, Cell *word) {
     return next_cell(words, word) && *word->text != '#';
 }
 
-/* A column of times has the same number of words on each line, and so may features: those also have
- * an index below 2 somewhere, or a fraction, or several pairs. */
+typedef enum { PLAUSIBLE, CERTAIN, DAMAGED, TIMES } Verdict;
+
+/* A time of day, such as 12:30, is a pair too. One pair with a value of two characters proves
+ * nothing, and one with a padding zero, such as 09:30, is no feature. */
+static Verdict judge_line(const Record *record) {
+    Cells words = cells_of(record, BLANKS);
+    Cell word;
+    Verdict verdict = PLAUSIBLE;
+    for (int place = 0; next_word(&words, &word); place++) {
+        bool pair = index_length(word) && is_value(value_of(word));
+        if (pair && (is_padded(word.text) || is_padded(value_of(word).text)))
+            return TIMES;
+        bool label =
+            place == 0 && (is_value(word) || strspn(word.text, "0123456789,") >= word.length);
+        if (!pair && !label && !is_query(word))
+            return DAMAGED;
+        if (pair && place > 0 && (place > 1 || value_of(word).length != 2))
+            verdict = CERTAIN;
+    }
+    return verdict;
+}
+
 static bool is_libsvm(const Opening *opening) {
     Cursor cursor = text_start(&opening->window);
     Record record;
-    Cell word;
     bool certain = false;
     for (int line = 0; line < TRIAL_LINES && next_words(&cursor, &record); line++) {
-        Cells words = cells_of(&record, BLANKS);
-        for (int place = 0; next_word(&words, &word); place++) {
-            if (place > 0 && !is_pair(word) && !is_query(word))
-                return certain && line > 1;
-            certain |= place > 0 && (place > 1 || value_of(word).length != 2);
-        }
+        Verdict verdict = judge_line(&record);
+        if (verdict >= DAMAGED)
+            return certain && verdict == DAMAGED;
+        certain |= verdict == CERTAIN;
     }
     return certain;
 }

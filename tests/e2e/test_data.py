@@ -26,6 +26,7 @@ from support import (
     write_csv,
     write_h5,
 )
+from test_formats import write_every_format
 
 
 def test_every_form_of_a_table_gives_the_same_model(plant):
@@ -72,8 +73,12 @@ def test_numbers_ignore_the_locale(plant, tmp_path):
     # glibc's newlocale leaks its copy of LOCPATH.
     german = {"LOCPATH": str(tmp_path), "LC_ALL": "de_DE.UTF-8", "ASAN_OPTIONS": "detect_leaks=0"}
     line = f"plant.csv {SHORT} --damping 2.5"
-    close(fitted(line, env=german), fitted(line), 0)
-    line = "predict fitted.h5 plant.csv"
+    train(f"{line} -o clean.h5")
+    text = Path("plant.csv").read_text()
+    Path("german.csv").write_text(text.replace(",", ";").replace(".", ","))
+    for form in ["plant.csv", "german.csv", *write_every_format(plant)]:
+        close(fitted(line.replace("plant.csv", form), env=german), weights("clean.h5"), 0)
+    line = "predict clean.h5 plant.csv"
     assert run(line, env=german).stdout == run(line).stdout
 
 

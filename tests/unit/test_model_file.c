@@ -232,7 +232,7 @@ static void apply(const Edit *edit) {
 }
 
 static const Edit EDITS[] = {
-    {"/", "version", .values = {2}, .cause = "version 2"},
+    {"/", "version", .values = {3}, .cause = "version 3"},
     {"/", "kind", "map", .cause = "does not know the kind 'map'"},
     {"/", "depth", .values = {1e9}, .cause = "'depth' is out of range"},
     {"/", "depth", .values = {3}, .cause = "/layers/3"},
