@@ -1,4 +1,6 @@
 /* Many jobs at once, which on a GPU share a pool. */
+#include <string.h>
+
 #include "run.h"
 
 enum { JOBS = 48 };
@@ -111,8 +113,9 @@ void test_many_jobs(void **state) {
         if (all.failed[job])
             continue;
         check_equals_alone(backend, &all, job);
-        assert_memory_equal(few.runs[job].job.weights, all.runs[job].job.weights,
-                            sizeof(double) * all.problems[job].network.weights);
+        if (memcmp((void *)few.runs[job].job.weights, (void *)all.runs[job].job.weights,
+                   sizeof(double) * all.problems[job].network.weights) != 0)
+            fail_msg("job %d depends on its neighbours: %s", job, all.problems[job].name);
     }
     free_queue(&few);
     free_queue(&all);
