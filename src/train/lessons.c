@@ -1,7 +1,7 @@
 #include "train/lessons.h"
 
 /* A default epoch has at least this many steps, within these batches. */
-enum { EPOCH_STEPS = 64, LEAST_BATCH = 8, MOST_BATCH = 512 };
+enum { EPOCH_STEPS = 64, LEAST_BATCH = 32, MOST_BATCH = 512 };
 /* A default run has about this many, within these epochs. */
 enum { RUN_STEPS = 20000, LEAST_EPOCHS = 20, MOST_EPOCHS = 2000 };
 /* A falling rate first rises, over this part of the run: the first steps are the least stable. */
@@ -32,7 +32,7 @@ static double widest(const Layer *layers, int count) {
 /* Adam moves every weight by about its rate, so a neuron's sum moves more the more inputs it has.
  * Small batches are noisier. */
 static double adam_rate(double width, int64_t batch) {
-    return 0.01 * fmin(1, sqrt(32 / width)) * fmin(1, sqrt((double)batch / 32));
+    return 0.015 * fmin(1, 128 / width) * fmin(1, sqrt((double)batch / 32));
 }
 
 /* A step is stable below about 2 / curvature. The curvature of a squared error grows with the
@@ -41,7 +41,7 @@ static double sgd_rate(const Network *network, int64_t batch, double momentum) {
     double width = widest(network->layer, network->depth);
     double rate = network->loss == MARQ_CROSS_ENTROPY ? 0.1 * fmin(1, sqrt(128 / width))
                                                       : 0.05 * fmin(1, 32 / width);
-    return rate * fmin(1, (double)batch / 64) * fmin(1, 10 * (1 - momentum));
+    return rate * fmin(1, (double)batch / 32) * fmin(1, 10 * (1 - momentum));
 }
 
 /* To two digits, so that it reads as a setting. */

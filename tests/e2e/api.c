@@ -113,6 +113,38 @@ static void shares_of_arrays_act_as_the_whole(void **state) {
     assert_near(shared.test.rmse, whole.test.rmse, 1e-8);
 }
 
+static bool stop_at_third_epoch(void *user, const marq_pretraining *epoch) {
+    (void)user;
+    return epoch->epoch == 3;
+}
+
+static void pretraining_alone_gives_features(void **state) {
+    Fixture *fixture = *state;
+    marq_data data = own_rows(fixture, fixture->values),
+              all = rows(fixture, fixture->values, 0, ROWS);
+    data.target_count = all.target_count = 0;
+    marq_settings settings = marq_defaults();
+    settings.target = "none";
+    settings.hidden = "4,2";
+    settings.pretrain = "cd:3";
+    settings.pretraining_progress = stop_at_third_epoch;
+    marq_model *model = NULL;
+    marq_result result;
+    assert_int_equal(marq_train(fixture->context, &data, &settings, &model, &result), MARQ_OK);
+    assert_int_equal(result.stop, MARQ_STOP_CANCELLED);
+    assert_int_equal(result.pretraining_epochs, 3);
+    assert_int_equal(marq_prediction_width(model), 2);
+    assert_int_equal(marq_layer_width(model, 1), 4);
+    assert_int_equal(marq_layer_width(model, 3), 0);
+    settings = marq_defaults();
+    settings.layer = 1;
+    double features[ROWS * 4] = {0};
+    assert_int_equal(marq_predict(fixture->context, model, &all, &settings, features), MARQ_OK);
+    for (int i = 0; i < ROWS * 4; i++)
+        assert_true(features[i] != 0 && fabs(features[i]) < 1);
+    marq_free(model);
+}
+
 static void a_saved_classifier_predicts_the_same(void **state) {
     Fixture *fixture = *state;
     marq_context *context = fixture->context;
@@ -253,6 +285,7 @@ int main(void) {
         cmocka_unit_test(defaults_fit_arrays),
         cmocka_unit_test(shares_of_arrays_act_as_the_whole),
         cmocka_unit_test(a_saved_classifier_predicts_the_same),
+        cmocka_unit_test(pretraining_alone_gives_features),
         cmocka_unit_test(an_ensemble_predicts_from_arrays),
         cmocka_unit_test(progress_on_one_rank_stops_all),
         cmocka_unit_test(a_search_of_shares_acts_as_one_of_the_whole),
