@@ -157,6 +157,8 @@ static marq_status append_block(DatasetWriter *writer, const double *cells, int6
         if (writer->parts[p].width)
             append_part(writer, &writer->parts[p], cells, count);
     writer->rows += count;
+    /* The disk then works alongside, and leaves the final sync little to wait for. */
+    (void)sync_file_range(fileno(writer->output->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
     return check(writer, error);
 }
 

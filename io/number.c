@@ -1,5 +1,6 @@
 #include "io/number.h"
 
+#include <endian.h>
 #include <float.h>
 #include <locale.h>
 #include <math.h>
@@ -8,13 +9,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* 19 digits fit in 64 bits. 10^22 is exact in a double, and 10^27 in an x87 long double. */
-enum { MAX_DIGITS = 19, DOUBLE_POWERS = 22, LONG_POWERS = 27, MAX_LENGTH = 1100 };
+/* 19 digits fit in 64 bits. So does 5^27, which makes 10^27 exact in an x87 long double. */
+enum { MAX_DIGITS = 19, MAX_POWER = 27, MAX_LENGTH = 1100, ROOM = 48 };
 
-static const long double POWERS[LONG_POWERS + 1] = {
-    1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,  1e7L,  1e8L,  1e9L,
-    1e10L, 1e11L, 1e12L, 1e13L, 1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L,
-    1e20L, 1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
+static const long double POWERS[MAX_POWER + 1] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,
+                                                  1e7L,  1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L,
+                                                  1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L, 1e20L,
+                                                  1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
+/* 5^k or its inverse, cut off below 64 bits: bits x 2^exponent. */
+typedef struct {
+    uint64_t bits;
+    int exponent;
+} Power;
+
+#define ZEROS(five) __builtin_clzll(five)
+#define UP(five)                                                                                   \
+    { (uint64_t)(five) << ZEROS(five), -ZEROS(five) }
+#define DOWN(five)                                                                                 \
+    { (uint64_t)(((__uint128_t)1 << (127 - ZEROS(five))) / (five)), ZEROS(five) - 127 }
+#define THREE(F, five) F(five), F(5 * (five)), F(25 * (five))
+#define NINE(F, five) THREE(F, five), THREE(F, 125 * (five)), THREE(F, 15625 * (five))
+#define FIVES(F)                                                                                   \
+    { UP(1), NINE(F, 5ULL), NINE(F, 9765625ULL), NINE(F, 19073486328125ULL) }
+static const Power FIVES_UP[MAX_POWER + 1] = FIVES(UP), FIVES_DOWN[MAX_POWER + 1] = FIVES(DOWN);
 
 /* digits x 10^exponent, if `count` is at most MAX_DIGITS. */
 typedef struct {
@@ -36,7 +53,7 @@ static const char *scan_digits(const char *at, const char *end, Decimal *number)
 }
 
 /* Returns `start` if no exponent is there. */
-static const char *scan_exponent(const char *start, const char *end, Decimal *number) {
+static inline const char *scan_exponent(const char *start, const char *end, Decimal *number) {
     if (start == end || ((*start | 0x20) != 'e' && (*start | 0x20) != 'd'))
         return start;
     const char *at = start + 1;
@@ -62,22 +79,20 @@ static const char *scan(const char *start, const char *end, char decimal, Decima
     return any ? scan_exponent(at, end, number) : NULL;
 }
 
-/* One operation on exact operands rounds correctly (Clinger). Through a long double it rounds
- * twice, which is wrong only if the first result lies halfway between two doubles. */
-static bool convert_quickly(Decimal number, double *value) {
-    int size = abs(number.exponent);
-    if (number.count > MAX_DIGITS || size > LONG_POWERS)
+/* The top 63 bits of the product with a power of five are less than 2 below the truth. False in the
+ * rare case where that could change the rounding (Eisel and Lemire). */
+static inline bool convert_quickly(Decimal number, double *value) {
+    if (number.count > MAX_DIGITS || abs(number.exponent) > MAX_POWER)
         return false;
-    if (number.digits <= 1ULL << DBL_MANT_DIG && size <= DOUBLE_POWERS) {
-        double digits = (double)number.digits, power = (double)POWERS[size];
-        *value = number.exponent < 0 ? digits / power : digits * power;
-        return true;
-    }
-    long double digits = number.digits;
-    long double wide = number.exponent < 0 ? digits / POWERS[size] : digits * POWERS[size];
-    *value = (double)wide;
-    long double mirrored = wide + (wide - *value);
-    return LDBL_MANT_DIG == 64 && (wide == *value || mirrored != (double)mirrored);
+    Power power = number.exponent < 0 ? FIVES_DOWN[-number.exponent] : FIVES_UP[number.exponent];
+    int zeros = ZEROS(number.digits | 1);
+    int64_t top = (int64_t)((__uint128_t)(number.digits << zeros) * power.bits >> 65);
+    union {
+        uint64_t bits;
+        double value;
+    } scale = {(uint64_t)(1023 + 65 + power.exponent + number.exponent - zeros) << 52};
+    *value = (double)top * scale.value;
+    return (double)top == (double)(top + 2) || number.digits == 0;
 }
 
 static double convert_slowly(const char *text, size_t length, char decimal) {
@@ -91,17 +106,62 @@ static double convert_slowly(const char *text, size_t length, char decimal) {
     return value;
 }
 
+/* Adds the digits at the start of 8 bytes, with no branch on how many they are, and counts them. */
+static inline int add_digits(const char *at, uint64_t *digits) {
+    static const uint64_t SHIFTS[] = {1,      10,      100,      1000,     10000,
+                                      100000, 1000000, 10000000, 100000000};
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t bytes = 0;
+    memcpy(&bytes, at, sizeof bytes);
+    bytes = le64toh(bytes) ^ '0' * ones;
+    uint64_t others = (bytes | ((bytes & 0x7F * ones) + 0x76 * ones)) & 0x80 * ones;
+    int count = others ? __builtin_ctzll(others) / 8 : 8;
+    bytes = bytes << (32 - 4 * count) << (32 - 4 * count);
+    bytes = (bytes * 10 + (bytes >> 8)) & 0x00FF00FF00FF00FF;
+    bytes = (bytes * 100 + (bytes >> 16)) & 0x0000FFFF0000FFFF;
+    *digits = *digits * SHIFTS[count] + (uint32_t)(bytes * 10000 + (bytes >> 32));
+    return count;
+}
+
+/* As scan, for the usual number, with ROOM bytes to read. It counts leading zeros, and gives NULL
+ * rather than deal with anything unusual. */
+static inline const char *scan_quickly(const char *start, char decimal, Decimal *number) {
+    const char *at = start + add_digits(start, &number->digits);
+    number->count = (int)(at - start);
+    if (*at == decimal) {
+        int count = 8, decimals = 0;
+        for (at++; count == 8 && decimals < 24; decimals += count)
+            count = add_digits(at + decimals, &number->digits);
+        if (decimals == 0)
+            return NULL;
+        at += decimals;
+        number->count += decimals;
+        number->exponent = -decimals;
+    }
+    at = scan_exponent(at, start + ROOM - 1, number);
+    return number->count == 0 || is_digit(*at) || at == start + ROOM - 1 ? NULL : at;
+}
+
+__attribute__((noinline)) static const char *scan_size(const char *text, const char *end,
+                                                       char decimal, double *size) {
+    end = end - text > MAX_LENGTH ? text + MAX_LENGTH : end;
+    Decimal number = {0};
+    const char *after = scan(text, end, decimal, &number);
+    if (after && !convert_quickly(number, size))
+        *size = convert_slowly(text, (size_t)(after - text), decimal);
+    return after;
+}
+
 const char *number_scan(const char *text, const char *end, char decimal, double *value) {
     if (text == end)
         return NULL;
-    end = end - text > MAX_LENGTH ? text + MAX_LENGTH : end;
     bool negative = *text == '-';
     text += negative | (*text == '+');
     Decimal number = {0};
-    const char *after = scan(text, end, decimal, &number);
     double size = 0;
-    if (after && !convert_quickly(number, &size))
-        size = convert_slowly(text, (size_t)(after - text), decimal);
+    const char *after = end - text >= ROOM ? scan_quickly(text, decimal, &number) : NULL;
+    if (!after || !convert_quickly(number, &size))
+        after = scan_size(text, end, decimal, &size);
     *value = size * (1 - 2 * negative);
     return after;
 }

@@ -69,9 +69,9 @@ static void spell_number(char *text, double value, char decimal) {
 }
 
 static void add_word(TextColumn *column, Arena *arena, Cell cell, const char *text, int64_t line) {
-    bool date = is_date(text);
+    bool has_digit = strpbrk(text, DIGITS), date = has_digit && is_date(text);
     column->dates += date;
-    column->figures += !date && is_figure(text);
+    column->figures += has_digit && !date && is_figure(text);
     if (column->words++ > 0)
         return;
     char shown[SHOWN_SIZE];

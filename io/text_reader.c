@@ -27,6 +27,8 @@ typedef struct {
     Record *batch; /* rows that are found but not yet parsed */
     int batch_count, batch_room;
     double *values;
+    double *parsed; /* the batch before, which is stashed while this one is parsed */
+    int parsed_count;
     uint32_t *offsets; /* of each cell of the batch within its record */
 
     Skipped titles, comments, empty;
@@ -36,35 +38,27 @@ typedef struct {
     Skipped waiting; /* lines of delimiters alone, which become rows if another row follows */
 } Parser;
 
-/* False if the row is ragged. A record without text is a row of missing cells. */
-static bool parse_row(const Record *record, const Dialect *dialect, int width, double *values,
-                      uint32_t *offsets) {
-    Cells cells = cells_of(record, dialect->delimiter);
-    Cell cell;
-    for (int j = 0; j < width; j++) {
-        offsets[j] = cells.at ? (uint32_t)(cells.at - record->start) : 0;
-        if (!record->start)
-            values[j] = NAN;
-        else if (!next_value(&cells, dialect, &values[j]))
-            return false;
-    }
-    while (next_cell(&cells, &cell))
-        if (cell.length)
-            return false;
-    return true;
+static marq_status stash_parsed(const Parser *parser, Error *error) {
+    int64_t size = parser->layout.width * (int64_t)sizeof(double);
+    return stash_add(&parser->source->reader->stashes[STASH_CELLS], parser->parsed,
+                     parser->parsed_count * size, error);
 }
 
 /* Returns the first ragged row of the batch, or batch_count. */
-static int parse_batch(const Parser *parser, double *values) {
+static int parse_batch(const Parser *parser, marq_status *stashed, Error *error) {
     int count = parser->batch_count, ragged = count;
     int64_t width = parser->layout.width;
-#pragma omp parallel for num_threads(parser->threads)                                              \
-    reduction(min                                                                                  \
-              : ragged) if (count * width > PARALLEL_CELLS)
-    for (int i = 0; i < count; i++)
-        if (!parse_row(&parser->batch[i], &parser->dialect, (int)width, values + i * width,
-                       parser->offsets + i * width))
-            ragged = i < ragged ? i : ragged;
+    const char *end = text_start(parser->window).end;
+#pragma omp parallel num_threads(parser->threads) if (count * width > PARALLEL_CELLS)
+    {
+#pragma omp single nowait
+        *stashed = stash_parsed(parser, error);
+#pragma omp for schedule(dynamic, count / 64 + 1) reduction(min : ragged) nowait
+        for (int i = 0; i < count; i++)
+            if (!read_row(&parser->batch[i], &parser->dialect, end, (int)width,
+                          parser->values + i * width, parser->offsets + i * width))
+                ragged = i < ragged ? i : ragged;
+    }
     return ragged;
 }
 
@@ -142,7 +136,9 @@ static marq_status store_batch(void *user, Error *error) {
     if (parser->batch_count == 0)
         return MARQ_OK;
     double *values = parser->values;
-    int ragged = parse_batch(parser, values);
+    marq_status stashed = MARQ_OK;
+    int ragged = parse_batch(parser, &stashed, error);
+    TRY(stashed);
     if (ragged < parser->batch_count)
         return ragged_row(source->path, &parser->batch[ragged], parser->dialect.delimiter, width,
                           error);
@@ -151,8 +147,9 @@ static marq_status store_batch(void *user, Error *error) {
         TRY(text_add_row(source, parser->batch[i].line, error));
         survey_row(parser, &parser->batch[i], values + i * width, parser->offsets + i * width);
     }
-    TRY(stash_add(&source->reader->stashes[STASH_CELLS], values,
-                  parser->batch_count * width * (int64_t)sizeof *values, error));
+    parser->values = parser->parsed;
+    parser->parsed = values;
+    parser->parsed_count = parser->batch_count;
     TRY(keep_texts(parser, error));
     parser->ends_with_total =
         says_total(&parser->batch[parser->batch_count - 1], parser->dialect.delimiter);
@@ -219,6 +216,7 @@ static marq_status make_columns(Parser *parser, const SourceOptions *options, Er
     parser->batch = TAKE(&parser->scratch, Record, parser->batch_room);
     parser->offsets = TAKE(&parser->scratch, uint32_t, (int64_t)parser->batch_room * width);
     parser->values = TAKE(&parser->scratch, double, (int64_t)parser->batch_room *width);
+    parser->parsed = TAKE(&parser->scratch, double, (int64_t)parser->batch_room *width);
     parser->columns = TAKE(&parser->scratch, TextColumn, width);
     TRY(arena_check(&parser->scratch, error));
     TRY(source_add_columns(source, width, error));
@@ -318,6 +316,7 @@ static marq_status parse(Parser *parser, const SourceOptions *options, Error *er
     TRY(make_columns(parser, options, error));
     TRY(text_walk(parser->window, parser->layout.rows, parser->dialect.delimiter,
                   (Walker){add_record, store_batch, parser}, error));
+    TRY(stash_parsed(parser, error));
     TRY(check_rows(parser, error));
     describe(parser, options);
     int **places = TAKE(&source->reader->arena, int *, source->column_count);

@@ -6,6 +6,8 @@
 #include "io/input.h"
 #include "io/number.h"
 
+enum { PLAIN_LENGTH = 32 };
+
 static const char *const MISSING[] = {"NA",  "NaN", "?",    "#N/A", "nan",  "NAN", "-nan",
                                       "N/A", "n/a", "<NA>", "NULL", "null", NULL};
 static const char *const INFINITE[] = {"inf", "Inf", "INF", "infinity", "Infinity", NULL};
@@ -168,27 +170,39 @@ CellKind cell_value(Cell cell, const Dialect *dialect, double *value) {
     return is_among(cell, MISSING) ? CELL_MISSING : CELL_WORD;
 }
 
-/* Most cells are a plain number and a delimiter, and need only one pass. */
-static bool next_plain_number(Cells *cells, const Dialect *dialect, double *value) {
+/* Most cells are a plain number and a delimiter. Finding the delimiter on its own lets the
+ * processor start on the next cell while this number is still being read. */
+static inline bool next_plain_number(Cells *cells, const Dialect *dialect, const char *text_end,
+                                     double *value) {
     char delimiter = cells->delimiter;
     if (!cells->at || dialect->code_count || dialect->decimal == delimiter)
         return false;
-    const char *end =
-        number_scan(skip_padding(cells->at, delimiter), cells->end, dialect->decimal, value);
-    if (!end || !ends_cell(*end, delimiter))
-        return false;
-    cells->at = end < cells->end ? end + 1 : NULL;
-    return true;
+    const char *start = skip_padding(cells->at, delimiter);
+    size_t left = (size_t)(cells->end - start);
+    const char *mark = memchr(start, delimiter, left < PLAIN_LENGTH ? left : PLAIN_LENGTH);
+    cells->at = mark ? mark + 1 : NULL;
+    if (number_scan(start, text_end, dialect->decimal, value) == (mark ? mark : cells->end))
+        return true;
+    cells->at = start;
+    return false;
 }
 
-bool next_value(Cells *cells, const Dialect *dialect, double *value) {
+bool read_row(const Record *record, const Dialect *dialect, const char *text_end, int width,
+              double *values, uint32_t *offsets) {
+    Cells cells = cells_of(record, dialect->delimiter);
     Cell cell;
-    if (next_plain_number(cells, dialect, value))
-        return true;
-    if (!next_cell(cells, &cell))
-        return false;
-    if (cell_value(cell, dialect, value) == CELL_MISSING)
-        *value = NAN;
+    for (int j = 0; j < width; j++) {
+        offsets[j] = cells.at ? (uint32_t)(cells.at - record->start) : 0;
+        if (next_plain_number(&cells, dialect, text_end, &values[j]))
+            continue;
+        if (record->start && !next_cell(&cells, &cell))
+            return false;
+        if (!record->start || cell_value(cell, dialect, &values[j]) == CELL_MISSING)
+            values[j] = NAN;
+    }
+    while (next_cell(&cells, &cell))
+        if (cell.length)
+            return false;
     return true;
 }
 

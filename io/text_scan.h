@@ -63,8 +63,11 @@ typedef enum { CELL_MISSING, CELL_NUMBER, CELL_WORD } CellKind;
 
 /* An infinity, spelt out or too large, is a CELL_NUMBER. */
 CellKind cell_value(Cell cell, const Dialect *dialect, double *value);
-/* The next cell as a number, NaN if it is missing, or infinite if it is a word. */
-bool next_value(Cells *cells, const Dialect *dialect, double *value);
+/* Gives each cell's value, NaN if it is missing or infinite if it is a word, and its place in the
+ * record. False if the row is ragged. A record without text is a row of missing cells. Numbers are
+ * read faster for knowing where all the text ends. */
+bool read_row(const Record *record, const Dialect *dialect, const char *text_end, int width,
+              double *values, uint32_t *offsets);
 /* Copies as many whole characters as fit, with doubled quotes made single. False if not all did. */
 bool cell_copy(Cell cell, char *text, size_t size);
 

@@ -6,6 +6,13 @@
 static void assert_as_strtod(const char *text) {
     double value = NAN, expected = strtod(text, NULL);
     assert_true(number_parse(text, strlen(text), '.', &value));
+    /* With room after it, a number takes another path. */
+    char padded[128] = {0};
+    double again = NAN;
+    (void)snprintf(padded, sizeof padded, "%s,123", text);
+    assert_ptr_equal(number_scan(padded, padded + sizeof padded, '.', &again),
+                     padded + strlen(text));
+    assert_memory_equal(&again, &value, sizeof value);
     if (!(value == expected && signbit(value) == signbit(expected)))
         fail_msg("%s gave %a, not %a", text, value, expected);
 }
@@ -25,10 +32,13 @@ static void rounds_as_strtod_does(void **state) {
     for (int i = 0; i < COUNT(HARD); i++)
         assert_as_strtod(HARD[i]);
     Dice dice = {.seed = 1};
-    for (int round = 0; round < rounds(200000); round++) {
+    for (int round = 0; round < rounds(100000); round++) {
         char text[64];
         unsigned long long digits = roll_bits(&dice) >> roll(&dice, round % 2 ? 12 : 64);
         (void)snprintf(text, sizeof text, "%llue%d", digits, roll(&dice, 64) - 32);
+        assert_as_strtod(text);
+        (void)snprintf(text, sizeof text, "%.*f", roll(&dice, 28),
+                       ldexp((double)digits, -roll(&dice, 80)));
         assert_as_strtod(text);
     }
 }
