@@ -7,7 +7,8 @@
 
 #define MODEL_FORMAT "marq-model"
 
-/* A plain network, and an ensemble; ends with NULL. */
+typedef enum { KIND_NETWORK, KIND_ENSEMBLE, KIND_MAP } ModelKind;
+/* In that order; ends with NULL. */
 extern const char *const MODEL_KINDS[];
 
 /* Raised only when an older reader would misread a file; readers pass over what they do not know.

@@ -29,7 +29,7 @@ const HistoryField HISTORY_FIELDS[] = {
     {"/history/gamma", offsetof(marq_iteration, gamma), false, true},
     {NULL, 0, false, false}};
 
-const char *const MODEL_KINDS[] = {"network", "ensemble", NULL};
+const char *const MODEL_KINDS[] = {"network", "ensemble", "map", NULL};
 
 void member_group(const Model *model, int member, char group[PATH_SIZE]) {
     (void)snprintf(group, PATH_SIZE, model->member_count ? "/members/%d/" : "/", member + 1);
@@ -151,6 +151,29 @@ static void write_scaling(Hdf5 *h5, hid_t group, Scaling scaling, int count) {
     write_list(h5, group, "spread", H5T_NATIVE_DOUBLE, count, scaling.spread);
 }
 
+static void write_input_scaling(Hdf5 *h5, hid_t group, const Model *model) {
+    hid_t inputs = add_group(h5, group, "input");
+    write_scaling(h5, inputs, model->input_scaling, model->network.inputs);
+    write_list(h5, inputs, "fill", H5T_NATIVE_DOUBLE, model->network.inputs, model->fill);
+}
+
+static void write_map(Hdf5 *h5, const Model *model) {
+    const Map *map = &model->map;
+    tag_integer(h5, h5->file, "width", map->lattice.width);
+    tag_integer(h5, h5->file, "height", map->lattice.height);
+    tag(h5, h5->file, "grid", GRID_NAMES[map->lattice.hexagonal]);
+    tag(h5, h5->file, "topology", TOPOLOGY_NAMES[map->lattice.toroidal]);
+    write_input_scaling(h5, h5->file, model);
+    hid_t group = add_group(h5, h5->file, "map");
+    hsize_t codes[] = {(hsize_t)lattice_nodes(map->lattice), (hsize_t)model->network.inputs};
+    hsize_t grid[] = {(hsize_t)map->lattice.height, (hsize_t)map->lattice.width};
+    write_array(h5, group, "codes", H5T_NATIVE_DOUBLE, 2, codes, map->codes);
+    write_array(h5, group, "u_matrix", H5T_NATIVE_DOUBLE, 2, grid, map->u_matrix);
+    write_array(h5, group, "hits", H5T_NATIVE_DOUBLE, 2, grid, map->hits);
+    if (map->labels)
+        write_array(h5, group, "labels", H5T_NATIVE_INT, 2, grid, map->labels);
+}
+
 static void write_fit(Hdf5 *h5, hid_t group, const Model *model) {
     const Network *network = &model->network;
     tag(h5, group, "loss", LOSS_NAMES[network->loss]);
@@ -158,9 +181,7 @@ static void write_fit(Hdf5 *h5, hid_t group, const Model *model) {
     hid_t layers = add_group(h5, group, "layers");
     for (int l = 0; l < network->depth; l++)
         write_layer(h5, layers, model, l);
-    hid_t inputs = add_group(h5, group, "input");
-    write_scaling(h5, inputs, model->input_scaling, network->inputs);
-    write_list(h5, inputs, "fill", H5T_NATIVE_DOUBLE, network->inputs, model->fill);
+    write_input_scaling(h5, group, model);
     write_scaling(h5, add_group(h5, group, "output"), model->output_scaling, network->outputs);
 }
 
@@ -203,10 +224,13 @@ static void write_model(Hdf5 *h5, Arena *arena, const Model *model) {
     int mark = h5->handle_count;
     tag(h5, h5->file, "format", MODEL_FORMAT);
     tag_integer(h5, h5->file, "version", model_is_series(model) ? LAGS_VERSION : 1);
-    tag(h5, h5->file, "kind", MODEL_KINDS[model->member_count > 0]);
+    tag(h5, h5->file, "kind",
+        MODEL_KINDS[model_is_map(model)   ? KIND_MAP
+                    : model->member_count ? KIND_ENSEMBLE
+                                          : KIND_NETWORK]);
     tag_integer(h5, h5->file, "named", model->named);
     tag_integer(h5, h5->file, "file_columns", model->file_columns);
-    write_members(h5, model);
+    (model_is_map(model) ? write_map : write_members)(h5, model);
     write_variables(h5, arena, add_group(h5, h5->file, "input"), model->inputs, model->input_count);
     write_variables(h5, arena, add_group(h5, h5->file, "output"), model->targets,
                     model->target_count);

@@ -94,7 +94,8 @@ PORTABLE void blur_down(const DeviceMap *map, int node, int column) {
     Lattice lattice = map->lattice;
     int64_t columns = map_columns(map);
     int width = lattice.width, x = node % width, shift = lattice_shift(lattice, node / width);
-    Span span = span_around(node / width * 2, 2 * map->reach_down, lattice.height, lattice.toroidal);
+    Span span =
+        span_around(node / width * 2, 2 * map->reach_down, lattice.height, lattice.toroidal);
     double run[SMOOTH_RUN] = {0};
     for (int i = 0; i < span.count; i++) {
         int y = span_at(span, i, lattice.height);

@@ -94,7 +94,8 @@ static void search(Backend *backend, const DeviceMap *map, int64_t count, bool s
 
 static void gather_part(void *job, int part) {
     Chore *chore = job;
-    chore->of[part].travel = chore->loops->gather(chore->map, chore->count, part_nodes(chore, part));
+    chore->of[part].travel =
+        chore->loops->gather(chore->map, chore->count, part_nodes(chore, part));
 }
 
 static void gather(Backend *backend, const DeviceMap *map, int64_t count) {

@@ -107,11 +107,12 @@ static bool reuses_rows(const marq_data *data, const marq_settings *settings) {
 
 void advise_on_options(const marq_context *context, const marq_data *data,
                        const marq_settings *settings, const Network *network) {
-    if (!settings->init)
+    if (!settings->init && !settings->map)
         advise_on_network(context, settings, network);
-    bool patience = settings->patience != rules_default(settings->method).patience;
-    note_idle(context, settings->validation == 0 && patience, "patience",
-              "there are no validation rows");
+    bool patience =
+        !settings->map && settings->patience != rules_default(settings->method).patience;
+    note_idle(context, settings->validation == 0 && patience && settings->method != MARQ_BR,
+              "patience", "there are no validation rows");
     note_idle(context, settings->device == MARQ_DEVICE_CPU && settings->reduce == MARQ_REDUCE_NCCL,
               "reduce", "NCCL is for GPUs");
     if (settings->test_data && names_file(settings->test_data->path, data->path))

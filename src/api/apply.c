@@ -4,6 +4,7 @@
 
 #include "api/carried.h"
 #include "api/hardware.h"
+#include "api/map_rows.h"
 #include "api/matching.h"
 #include "api/scores.h"
 #include "api/settings.h"
@@ -27,6 +28,7 @@ struct Stream {
     marq_status (*consume)(Stream *); /* a block of coded rows */
 
     Tally tally;
+    Finder finder; /* a map has this in the place of the tally and the predictors */
     Predictor predictor, row_predictor;
     Predictor *feeder;   /* whose predictions later rows take as past targets, or NULL */
     bool closed_loop;    /* in the place of all targets, not just the missing ones */
@@ -34,6 +36,22 @@ struct Stream {
     TableWriter *writer;
     Carried carried;
 };
+
+/* A map is scored without its target, unless that is asked for. */
+static bool reads_targets(const Model *model, const marq_data *data,
+                          const marq_settings *settings) {
+    return !model_is_map(model) || settings->target || data->labels ||
+           settings->task == MARQ_CLASSIFY;
+}
+
+/* A map packs its codes anew for each block, and so takes longer ones. */
+static int64_t block_capacity(const Stream *stream) {
+    const Model *model = &stream->model->core;
+    int64_t rows =
+        block_rows(model->network.inputs +
+                   (int)larger(model->network.outputs, stream->shown.core.network.outputs));
+    return smaller(model_is_map(model) ? 8 * rows : rows, stream->sheet.count);
+}
 
 static marq_status stream_open(Stream *stream, const marq_data *data, const marq_settings *given,
                                bool with_targets) {
@@ -52,22 +70,27 @@ static marq_status stream_open(Stream *stream, const marq_data *data, const marq
     if (settings.layer && !with_targets)
         AGREE(context,
               stack_cut(&stream->shown.core, settings.layer, &stream->arena, &context->error));
+    bool labelled = with_targets && reads_targets(model, data, &settings);
+    if (labelled && model->target_count == 0)
+        return BAD_INPUT(&context->error, "the map has no labels to score; train it with --target");
     Placement placement;
-    TRY(matching_open(context, model, data, &settings, with_targets, sheet, &placement));
+    TRY(matching_open(context, model, data, &settings, labelled, sheet, &placement));
     sheet->weight_column = with_targets ? sheet->weight_column : -1;
     AGREE(context, coder_open(model, sheet, placement, &stream->coder, &context->error));
-    stream->capacity =
-        block_rows(model->network.inputs +
-                   (int)larger(model->network.outputs, stream->shown.core.network.outputs));
-    stream->block.count = stream->capacity = smaller(stream->capacity, sheet->count);
+    stream->block.count = stream->capacity = block_capacity(stream);
     set_take(&stream->block, &model->network, stream->coder.weight != NULL, &sheet->arena);
     stream->block.count = 0;
     stream->block.first = sheet->first;
     AGREE(context, arena_check(&sheet->arena, &context->error));
-    return hardware_open(context, &settings, &stream->backend);
+    TRY(hardware_open(context, &settings, &stream->backend));
+    return context_agree(context, model_is_map(model)
+                                      ? finder_open(&stream->finder, stream->backend, model,
+                                                    stream->capacity, &context->error)
+                                      : MARQ_OK);
 }
 
 static marq_status stream_close(Stream *stream, marq_status status) {
+    finder_close(&stream->finder);
     hardware_close(&stream->backend);
     carried_close(&stream->carried);
     sheet_close(&stream->sheet);
@@ -127,19 +150,37 @@ static marq_status score_block(Stream *stream) {
     return tally_add_raw(&stream->tally, &stream->block, &stream->context->error);
 }
 
-static marq_status evaluate(Stream *stream, const marq_data *data, const marq_settings *settings,
-                            marq_scores *scores) {
+static marq_status match_block(Stream *stream) {
+    Rows rows = set_rows(&stream->block);
+    rows.targets = stream->coder.target_count ? rows.targets : NULL;
+    return finder_add(&stream->finder, &rows, &stream->context->error);
+}
+
+static marq_status score_all(Stream *stream, marq_scores *scores) {
     marq_context *context = stream->context;
     const Model *model = &stream->model->core;
-    TRY(stream_open(stream, data, settings, true));
+    if (model_is_map(model)) {
+        TRY(stream_all(stream, match_block));
+        *scores = finder_scores(context->comm, &stream->finder);
+        return MARQ_OK;
+    }
     AGREE(context, tally_open(&stream->tally, model, stream->backend, &stream->sheet.arena,
                               &context->error));
     stream->feeder = stream->closed_loop ? &stream->tally.predictor : NULL;
     TRY(stream_all(stream, score_block));
     *scores = tally_finish(context->comm, &stream->tally);
+    return MARQ_OK;
+}
+
+static marq_status evaluate(Stream *stream, const marq_data *data, const marq_settings *settings,
+                            marq_scores *scores) {
+    marq_context *context = stream->context;
+    const Model *model = &stream->model->core;
+    TRY(stream_open(stream, data, settings, true));
+    TRY(score_all(stream, scores));
     if (isnan(scores->loss))
-        return BAD_INPUT(&context->error, "%s: no row has a target and a weight above 0",
-                         stream->sheet.table.path);
+        return BAD_INPUT(&context->error, "%s: no row has a %s and a weight above 0",
+                         stream->sheet.table.path, model_is_map(model) ? "value" : "target");
     if (isinf(scores->loss) || isinf(scores->rmse))
         return BAD_INPUT(&context->error, "%s: the errors overflow; " OVERFLOW_CAUSE,
                          stream->sheet.table.path);
@@ -185,7 +226,7 @@ static marq_status check_finite(const Stream *stream, int64_t count, int64_t wid
     return MARQ_OK;
 }
 
-static marq_status predict_block(Stream *stream) {
+static marq_status run_network(Stream *stream) {
     const Model *model = &stream->shown.core;
     Predictor *predictor = &stream->predictor;
     int64_t count = stream->block.count, width = marq_prediction_width(&stream->shown);
@@ -196,6 +237,15 @@ static marq_status predict_block(Stream *stream) {
     TRY(check_finite(stream, count, width));
     for (int64_t i = 0; i < smaller(count, model_depth(model) - stream->block.first) * width; i++)
         stream->predictions[i] = NAN;
+    return MARQ_OK;
+}
+
+static marq_status predict_block(Stream *stream) {
+    int64_t count = stream->block.count, width = marq_prediction_width(&stream->shown);
+    TRY(model_is_map(&stream->model->core)
+            ? map_predict(&stream->finder, &stream->block, stream->predictions,
+                          &stream->context->error)
+            : run_network(stream));
     if (stream->writer)
         return table_write_led(stream->writer, stream->carried.texts, stream->predictions, count,
                                &stream->context->error);
@@ -204,6 +254,8 @@ static marq_status predict_block(Stream *stream) {
 }
 
 static marq_status predict_all(Stream *stream) {
+    if (model_is_map(&stream->model->core))
+        return stream_all(stream, predict_block);
     TRY(predictor_open(&stream->predictor, &stream->shown.core, stream->backend, stream->capacity,
                        &stream->arena, &stream->context->error));
     TRY(predictor_open(&stream->row_predictor, &stream->model->core, stream->backend, 1,
@@ -252,20 +304,28 @@ static const char *heading(const Model *model, const char *prefix, int index, Ar
     return text;
 }
 
-static marq_status open_table(Stream *stream, const char *path) {
-    const Model *model = &stream->shown.core;
-    Arena *arena = &stream->sheet.arena;
-    int classes = model_classes(model), width = marq_prediction_width(&stream->shown);
+static void name_columns(const Model *model, Column *columns, int width, Arena *arena) {
+    int classes = model_classes(model);
     int values = classes ? classes : model->network.outputs,
         spreads = model->member_count ? values : 0;
-    Column *columns = TAKE(arena, Column, width);
-    stream->predictions = TAKE(arena, double, stream->capacity *width);
-    for (int c = 0; columns && c < spreads + values; c++)
+    for (int c = 0; c < spreads + values; c++)
         columns[c].name = heading(model, c < spreads ? "sd_" : "", c % values, arena);
-    TRY(arena_check(arena, &stream->context->error));
     if (classes)
         columns[width - 1] = (Column){model->targets->name, COLUMN_CATEGORY, true, classes,
                                       .categories = model->targets->categories};
+}
+
+static marq_status open_table(Stream *stream, const char *path) {
+    const Model *model = &stream->shown.core;
+    Arena *arena = &stream->sheet.arena;
+    int width = marq_prediction_width(&stream->shown);
+    Column *columns = TAKE(arena, Column, width);
+    stream->predictions = TAKE(arena, double, stream->capacity *width);
+    TRY(arena_check(arena, &stream->context->error));
+    if (model_is_map(model))
+        map_headings(model, columns);
+    else
+        name_columns(model, columns, width, arena);
     columns = carried_lead(&stream->carried, columns, width, arena);
     TRY(arena_check(arena, &stream->context->error));
     return table_open(path, columns, stream->carried.count + width, &stream->writer,

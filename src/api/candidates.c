@@ -124,7 +124,8 @@ static marq_status add_point(Grid *grid, int64_t point, Error *error) {
     if (pretraining_alone(settings))
         return BAD_INPUT(error,
                          "a search compares errors on a target, so --target none is for train");
-    TRY(methods_check(settings, grid->methods, error));
+    unsigned modes = json_object_get(candidates->varied, "mode") ? MAPS : methods_used(settings);
+    TRY(methods_check(settings, settings->map ? modes : grid->methods, error));
     if (candidates->count == 0)
         candidates->first = *settings;
     methods_settle(settings);

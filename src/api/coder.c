@@ -267,7 +267,9 @@ static void note_missing(marq_context *context, const Coder *coder, const Bindin
 
 void coder_note_missing(marq_context *context, const Coder *coder) {
     note_missing(context, coder, coder->inputs, coder->input_count, "input",
-                 "each takes the training mean, or a category of its own");
+                 model_is_map(coder->model)
+                     ? "each is left out of distances, or is a category"
+                     : "each takes the training mean, or a category of its own");
     note_missing(context, coder, coder->targets, coder->target_count, "target",
                  coder->feeds_back ? "later rows take its prediction for it"
                                    : "each is left out of the errors");

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/map_design.h"
 #include "api/scaling.h"
 #include "api/text.h"
 #include "core/names.h"
@@ -47,6 +48,8 @@ static marq_status settle_regression(marq_settings *settings, Error *error) {
 }
 
 marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
+    if (settings->map)
+        return map_ends(settings, model, error);
     int classes = model_classes(model);
     settings->task = classes ? MARQ_CLASSIFY : MARQ_REGRESS;
     choose(&settings->scale, model->image ? MARQ_COMMON : MARQ_ZSCORE);
@@ -151,6 +154,8 @@ static marq_status settle_start(marq_settings *settings, const Network *network,
 }
 
 marq_status design_layers(marq_settings *settings, double mass, Model *model, Error *error) {
+    if (settings->map)
+        return map_lay_out(settings, mass, model, error);
     settings->hidden = settings->hidden ? settings->hidden : default_hidden(mass, model);
     settings->activation = settings->activation ? settings->activation : DEFAULT_ACTIVATION;
     settings->slope = settings->slope != 0 ? settings->slope : 1;

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "api/map_design.h"
 #include "api/model.h"
 #include "api/settings.h"
 #include "api/sheet.h"
@@ -119,15 +120,19 @@ static json_t *members_json(const Model *model) {
     return members;
 }
 
-static json_t *model_json(const Model *model) {
-    json_t *result = json_object();
-    put_text(result, "type", "model");
+static void describe_networks(const Model *model, json_t *result) {
     model_describe(model, result);
     put_text(result, "loss", LOSS_NAMES[model->network.loss]);
     if (model->member_count)
         json_object_set_new(result, "members", members_json(model));
     else
         json_object_set_new(result, "layers", layers_json(&model->network));
+}
+
+static json_t *model_json(const Model *model) {
+    json_t *result = json_object();
+    put_text(result, "type", "model");
+    (model_is_map(model) ? map_describe : describe_networks)(model, result);
     json_object_set_new(result, "input_columns", variables_json(model->inputs, model->input_count));
     json_object_set_new(result, "settings", json_loads(model->settings, 0, NULL));
     json_object_set_new(result, "result", json_loads(model->result, 0, NULL));

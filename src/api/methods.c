@@ -1,5 +1,6 @@
 #include "api/methods.h"
 
+#include "api/map_design.h"
 #include "api/pretraining.h"
 #include "api/settings.h"
 #include "api/text.h"
@@ -9,12 +10,18 @@
 static const double DEFAULT_MOMENTUM = 0.9;
 
 unsigned methods_used(const marq_settings *settings) {
-    unsigned method = settings->method == MARQ_AUTO ? ~0U : METHOD(settings->method);
+    if (settings->map)
+        return settings->mode == MARQ_ONLINE ? ONLINE_MAP : BATCH_MAP;
+    unsigned method = settings->method == MARQ_AUTO ? ~(unsigned)MAPS : METHOD(settings->method);
     return (pretraining_alone(settings) ? 0 : method) | pretraining_stages(settings->pretrain);
 }
 
 static marq_status refuse(const char *name, const char *value, unsigned users, unsigned methods,
                           Error *error) {
+    if (methods & MAPS)
+        return BAD_INPUT(error, "--%s is for --mode online, and not for batch", name);
+    if (!(users & ~MAPS))
+        return BAD_INPUT(error, "--%s is for maps, and needs --map", name);
     if (!(users & ~PRETRAINING))
         return BAD_INPUT(error, "--%s needs --pretrain with the stage %s:EPOCHS", name,
                          users == CD_STAGE ? "cd" : "autoencoder");
@@ -31,11 +38,11 @@ static marq_status refuse(const char *name, const char *value, unsigned users, u
 }
 
 marq_status methods_check(const marq_settings *settings, unsigned methods, Error *error) {
-    TRY(pretraining_check(settings, error));
+    TRY(settings->map ? map_check(settings, error) : pretraining_check(settings, error));
     for (const Option *option = OPTIONS; option->name; option++)
         if (!option_serves(option, methods) && !settings_is_default(settings, option))
             return refuse(option->name, "", option->methods, methods, error);
-    if (settings->precision > MARQ_FLOAT64 && !(methods & MINIBATCH_METHODS) &&
+    if (settings->precision > MARQ_FLOAT64 && !(methods & (MINIBATCH_METHODS | MAPS)) &&
         !pretraining_alone(settings))
         return refuse("precision", PRECISION_NAMES[settings->precision], MINIBATCH_METHODS, methods,
                       error);
@@ -47,6 +54,10 @@ void methods_settle(marq_settings *settings) {
     for (const Option *option = OPTIONS; option->name; option++)
         if (!option_serves(option, method))
             settings_reset(settings, option);
+    if (settings->map) {
+        map_settle(settings);
+        return;
+    }
     Rules rules = rules_default(settings->method);
     if (settings->iterations == MARQ_AUTO)
         settings->iterations = rules.iterations;

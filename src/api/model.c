@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 
 #include "api/coder.h"
+#include "api/map_design.h"
+#include "api/map_rows.h"
 #include "api/options.h"
 #include "api/stack.h"
 #include "api/text.h"
@@ -18,6 +20,8 @@ void marq_free(marq_model *model) {
 }
 
 int marq_prediction_width(const marq_model *model) {
+    if (model_is_map(&model->core))
+        return map_prediction_width(&model->core);
     int classes = model_classes(&model->core);
     int values = classes ? classes : model->core.network.outputs;
     return (model->core.member_count ? 2 * values : values) + (classes > 0);
@@ -60,10 +64,16 @@ Variable *variables_copy(Arena *arena, const Variable *from, int count) {
 static void copy_fit(Arena *arena, const Model *from, Model *to) {
     const Network *network = &from->network;
     to->network = *network;
-    to->weights = copy(arena, from->weights, network->weights, sizeof(double));
     to->input_scaling = copy_scaling(arena, from->input_scaling, network->inputs);
-    to->output_scaling = copy_scaling(arena, from->output_scaling, network->outputs);
     to->fill = copy(arena, from->fill, network->inputs, sizeof(double));
+    if (model_is_map(from)) {
+        to->map = (Map){from->map.lattice,
+                        .codes = copy(arena, from->map.codes, lattice_nodes(from->map.lattice),
+                                      network->inputs * sizeof(double))};
+        return;
+    }
+    to->weights = copy(arena, from->weights, network->weights, sizeof(double));
+    to->output_scaling = copy_scaling(arena, from->output_scaling, network->outputs);
 }
 
 marq_status model_copy(const Model *from, Model *to, Error *error) {

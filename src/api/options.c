@@ -8,6 +8,8 @@
 const char *const TASK_NAMES[] = {"regress", "classify", NULL};
 const char *const SPLIT_NAMES[] = {"shuffled", "stratified", "contiguous", "forward", NULL};
 static const char *const SCALE_NAMES[] = {"zscore", "minmax", "none", "common", NULL};
+static const char *const NEIGHBORHOOD_NAMES[] = {"gaussian", "bubble", NULL};
+static const char *const MAP_START_NAMES[] = {"pca", "rows", NULL};
 static const char *const ANSWER_NAMES[] = {"no", "yes", NULL};
 static const char *const CONJUGACY_NAMES[] = {"polak-ribiere", "fletcher-reeves", NULL};
 
@@ -15,10 +17,12 @@ enum {
     SEARCH = MARQ_FOR_SEARCH,
     TRAIN = MARQ_FOR_TRAIN | SEARCH,
     VARY = TRAIN | MARQ_VARIES,
-    SCORE = TRAIN | MARQ_FOR_EVALUATE,
+    SOM = MARQ_FOR_SOM,
+    MAP = SOM | SEARCH | MARQ_VARIES,
+    SCORE = TRAIN | SOM | MARQ_FOR_EVALUATE,
     COMPUTE = SCORE | MARQ_FOR_PREDICT,
     CHOOSE = COMPUTE | MARQ_FOR_CONVERT,
-    READ = CHOOSE | MARQ_FOR_INSPECT
+    READ = CHOOSE | MARQ_FOR_INSPECT | MARQ_FOR_EXPORT
 };
 
 #define FIELD(field, kind_) .offset = offsetof(marq_settings, field), .kind = OPTION_##kind_
@@ -27,7 +31,7 @@ enum {
 // clang-format off
 const Option OPTIONS[] = {
     {"Columns", "target", "COLS", "the columns to predict, by name or 1-based number: a,b or 9:12 "
-     "(default: the last, or the model's)", CHOOSE, FIELD(target, LIST)},
+     "(default: the last, or the model's; a map has labels only if asked)", CHOOSE, FIELD(target, LIST)},
     {0, "ignore", "COLS", "columns to leave out", CHOOSE, FIELD(ignore, LIST)},
     {0, "keep", "COLS", "columns to copy to the output, such as an identifier", MARQ_FOR_PREDICT,
      FIELD(keep, LIST)},
@@ -65,7 +69,7 @@ const Option OPTIONS[] = {
     {"Held-out rows", "validation", "F", "the share of all rows for early stopping; 0 turns it off "
      "(default: 0.15; 0 for br, and below 20 rows)", TRAIN, FIELD(validation, NUMBER),
      .range = SHARE},
-    {0, "test", "F|FILE", "a share of all rows, or a file, that training never sees", TRAIN,
+    {0, "test", "F|FILE", "a share of all rows, or a file, that training never sees", TRAIN | SOM,
      FIELD(test, NUMBER), .range = SHARE},
 
     {"Network", "hidden", "WIDTHS", "the hidden layers, such as 64,64, or none (default: one layer "
@@ -85,18 +89,45 @@ const Option OPTIONS[] = {
      VARY, CHOICE(start, START_NAMES), .inherited = true},
     {0, "start-range", "R", "a uniform start is within -R to R (default: 0.5)", VARY,
      FIELD(start_range, NUMBER), .range = POSITIVE, .inherited = true},
-    {0, "scale", "NAME", "of the inputs (default: zscore; common for images)", VARY,
+    {0, "scale", "NAME", "of the inputs (default: zscore; common for images)", VARY | SOM,
      CHOICE(scale, SCALE_NAMES),
      .inherited = true},
     {0, "scale-targets", "NAME", "of numeric targets (default: zscore; minmax for a bounded "
      "output)", VARY, CHOICE(scale_targets, SCALE_NAMES), .inherited = true},
 
+    {"Map", "map", "WxH", "the nodes across and down, such as 50x30, or auto (default: about 5 "
+     "sqrt(rows) nodes)", MAP, FIELD(map, TEXT), .inherited = true, .methods = MAPS},
+    {0, "mode", "NAME", "all rows at once, or one at a time (default: batch)", MAP,
+     CHOICE(mode, MODE_NAMES), .methods = MAPS},
+    {0, "grid", "NAME", "how the nodes lie (default: rectangular)", MAP, CHOICE(grid, GRID_NAMES),
+     .inherited = true, .methods = MAPS},
+    {0, "topology", "NAME", "whether the edges join up (default: flat)", MAP,
+     CHOICE(topology, TOPOLOGY_NAMES), .inherited = true, .methods = MAPS},
+    {0, "neighborhood", "NAME", "how a row's pull falls off around its winner (default: gaussian)",
+     MAP, CHOICE(neighborhood, NEIGHBORHOOD_NAMES), .methods = MAPS},
+    {0, "radius", "R", "the first standard deviation, or reach of a bubble, in nodes (default: a "
+     "quarter of the longer side; half for a bubble)", MAP, FIELD(radius, NUMBER),
+     .range = POSITIVE, .methods = MAPS},
+    {0, "final-radius", "R", "the last (default: 0.7; 1 for a bubble)", MAP,
+     FIELD(final_radius, NUMBER), .range = POSITIVE, .methods = MAPS},
+    {0, "final-rate", "R", "online, the last learning rate (default: 0.01)", MAP,
+     FIELD(final_rate, NUMBER), .range = POSITIVE, .methods = ONLINE_MAP},
+    {0, "shuffle", "ANSWER", "online, a new order of the rows for each epoch (default: yes)", MAP,
+     CHOICE(shuffle, ANSWER_NAMES), .methods = ONLINE_MAP},
+    {0, "map-start", "NAME", "the plane of two principal components, or random rows (default: pca)",
+     MAP, CHOICE(map_start, MAP_START_NAMES), .methods = MAPS},
+
     {"Training", "method", "NAME", "how to train", VARY, CHOICE(method, METHOD_NAMES)},
     {0, "precision", "NAME", "of the arithmetic; only sgd and adam have a choice (default: "
-     "float64; for those, tf32 on a GPU and float32 on a CPU)", VARY, CHOICE(precision, PRECISION_NAMES)},
-    {0, "rate", "R", "the learning rate; for rprop, the first step (default: by method)", VARY,
+     "float64; for those, tf32 on a GPU and float32 on a CPU; float32 for maps)", VARY | SOM,
+     CHOICE(precision, PRECISION_NAMES)},
+    {0, "rate", "R", "the learning rate; for rprop, the first step (default: by method; 0.5 "
+     "for an online map)", VARY | SOM,
      FIELD(rate, NUMBER), .range = POSITIVE,
-     .methods = METHOD(MARQ_RPROP) | METHOD(MARQ_QUICKPROP) | MINIBATCH_METHODS},
+     .methods = METHOD(MARQ_RPROP) | METHOD(MARQ_QUICKPROP) | MINIBATCH_METHODS | ONLINE_MAP},
+    {0, "schedule", "NAME", "how the rate of sgd or adam falls, or a map's radius and rate "
+     "(default: cosine; a map takes linear or, by default, exponential)", VARY | SOM,
+     CHOICE(schedule, SCHEDULE_NAMES), .methods = MINIBATCH_METHODS | MAPS},
     {0, "conjugacy", "NAME", "the formula for the directions of cg", VARY,
      CHOICE(conjugacy, CONJUGACY_NAMES), .methods = METHOD(MARQ_CG)},
     {0, "solver", "NAME", "how a step of lm or br is solved", VARY, CHOICE(solver, SOLVER_NAMES),
@@ -111,14 +142,13 @@ const Option OPTIONS[] = {
      VARY, FIELD(regularization, NUMBER), .methods = METHOD(MARQ_LM) | GRADIENT_METHODS},
     {0, "inner-tolerance", "X", "the share of a step's gain that the iterative solver may leave",
      VARY, FIELD(inner_tolerance, NUMBER), .range = SHARE, .methods = DAMPED_METHODS},
-    {0, "seed", "N", "fixes every random draw", TRAIN | MARQ_FOR_EXAMPLE, FIELD(seed, COUNT)},
+    {0, "seed", "N", "fixes every random draw", TRAIN | SOM | MARQ_FOR_EXAMPLE,
+     FIELD(seed, COUNT)},
 
     {"Minibatches", "batch", "N", "rows in a step, over all ranks (default: sized to the data)",
      VARY, FIELD(batch, COUNT), .range = POSITIVE, .methods = MINIBATCH_METHODS | PRETRAINING},
     {0, "momentum", "M", "for adam, that of the mean gradient (default: 0.9)", VARY,
      FIELD(momentum, NUMBER), .range = SHARE, .methods = MINIBATCH_METHODS},
-    {0, "schedule", "NAME", "how the rate falls over the iterations (default: cosine)", VARY,
-     CHOICE(schedule, SCHEDULE_NAMES), .methods = MINIBATCH_METHODS},
     {0, "weight-decay", "X", "each step shrinks the weights by about this times the rate", VARY,
      FIELD(weight_decay, NUMBER), .methods = MINIBATCH_METHODS},
     {0, "dropout", "F", "the share of hidden values that each step leaves out", VARY,
@@ -138,9 +168,9 @@ const Option OPTIONS[] = {
     {"Features", "layer", "N", "give the values of this hidden layer, from 1", MARQ_FOR_PREDICT,
      FIELD(layer, COUNT), .range = POSITIVE},
 
-    {"Stopping", "iterations", "N", "the most iterations (default: by method; 1000 for lm)", VARY,
-     FIELD(iterations, COUNT)},
-    {0, "time-limit", "SECONDS", "the most time for the iterations", MARQ_FOR_TRAIN,
+    {"Stopping", "iterations", "N", "the most iterations (default: by method; 1000 for lm; for a "
+     "map, 20 epochs, or 10 online)", VARY | SOM, FIELD(iterations, COUNT)},
+    {0, "time-limit", "SECONDS", "the most time for the iterations", MARQ_FOR_TRAIN | SOM,
      FIELD(time_limit, NUMBER), .range = POSITIVE},
     {0, "goal", "X", "stop when the training error is this low", VARY, FIELD(goal, NUMBER)},
     {0, "measure", "NAME", "the mean error that the goal and the trace refer to (default: "
@@ -152,12 +182,13 @@ const Option OPTIONS[] = {
     {0, "patience", "N", "stop after this many iterations without a better validation loss "
      "(default: by method; 50 for lm)", VARY, FIELD(patience, COUNT), .range = POSITIVE},
 
-    {"Hardware", "device", "NAME", "where to compute", COMPUTE, CHOICE(device, DEVICE_NAMES)},
+    {"Hardware", "device", "NAME", "where to compute", COMPUTE | MARQ_FOR_EXPORT,
+     CHOICE(device, DEVICE_NAMES)},
     {0, "threads", "N", "for each rank (default: the cores it may use)", READ,
      FIELD(threads, COUNT), .range = POSITIVE},
     {0, "memory", "SIZE", "working memory for each rank, such as 512M or 8G (default: what is "
-     "free)", TRAIN, FIELD(memory, BYTES), .range = POSITIVE},
-    {0, "reduce", "NAME", "how ranks on GPUs add up their sums", TRAIN,
+     "free)", TRAIN | SOM, FIELD(memory, BYTES), .range = POSITIVE},
+    {0, "reduce", "NAME", "how ranks on GPUs add up their sums", TRAIN | SOM,
      CHOICE(reduce, REDUCE_NAMES)},
     {0, "ranks-per-fit", "N", "ranks that share the rows of each fit", SEARCH,
      FIELD(ranks_per_fit, COUNT), .range = POSITIVE},
@@ -214,6 +245,12 @@ marq_settings marq_defaults(void) {
                            .goal = rules.goal,
                            .min_gradient = rules.min_gradient,
                            .max_damping = rules.max_damping,
+                           .mode = MARQ_AUTO,
+                           .grid = MARQ_AUTO,
+                           .topology = MARQ_AUTO,
+                           .neighborhood = MARQ_AUTO,
+                           .map_start = MARQ_AUTO,
+                           .shuffle = MARQ_AUTO,
                            .folds = 5,
                            .restarts = 1,
                            .ranks_per_fit = 1,

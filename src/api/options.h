@@ -27,7 +27,11 @@ enum {
     /* The stages of pretraining count as methods here. */
     CD_STAGE = METHOD(MARQ_ADAM + 1),
     AUTOENCODER_STAGE = METHOD(MARQ_ADAM + 2),
-    PRETRAINING = CD_STAGE | AUTOENCODER_STAGE
+    PRETRAINING = CD_STAGE | AUTOENCODER_STAGE,
+    /* So do the modes of a map. */
+    BATCH_MAP = METHOD(MARQ_ADAM + 3),
+    ONLINE_MAP = METHOD(MARQ_ADAM + 4),
+    MAPS = BATCH_MAP | ONLINE_MAP
 };
 
 typedef struct {
@@ -42,8 +46,14 @@ typedef struct {
     unsigned methods;  /* the METHOD bits of those that use it; 0 for all */
 } Option;
 
+static inline bool option_is_for_networks(const Option *option) {
+    return (option->uses & (MARQ_FOR_TRAIN | MARQ_FOR_SOM)) == MARQ_FOR_TRAIN;
+}
+
 /* Whether any of `methods` uses the option. */
 static inline bool option_serves(const Option *option, unsigned methods) {
+    if (methods & MAPS && option_is_for_networks(option))
+        return false;
     return option->methods == 0 || (option->methods & methods);
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/columns.h"
 #include "api/design.h"
+#include "api/map_design.h"
 #include "api/matching.h"
 #include "api/methods.h"
 #include "api/model.h"
@@ -25,6 +26,8 @@ static marq_status open_for_new_model(Training *training, Placement *placement) 
     marq_context *context = training->context;
     marq_settings *settings = &training->settings;
     TRY(design_check(settings, &context->error));
+    if (settings->map)
+        map_choose_task(settings, training->data);
     AGREE(context, series_choose_lags(settings, training->model, &context->error));
     if (model_is_series(training->model) && (settings->init || pretraining_alone(settings)))
         return BAD_INPUT(&context->error, "lags need a model that has targets from the start");

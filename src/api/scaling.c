@@ -193,7 +193,7 @@ static marq_status fit(marq_context *context, const marq_settings *settings, con
     pool_deviations(&inputs);
     pool_deviations(&targets);
     scale_inputs(&inputs, settings->scale, model, constant);
-    for (int k = 0; k < network->outputs; k++)
+    for (int k = 0; k < network->outputs && !model_is_map(model); k++)
         TRY(scale_target(&targets, k, settings->scale_targets, model, &context->error));
     return MARQ_OK;
 }

@@ -196,6 +196,13 @@ json_t *scores_json(const marq_scores *scores, bool classes) {
     put_count(object, "rows", scores->rows);
     if (scores->rows == 0)
         return object;
+    if (!isnan(scores->quantization_error)) {
+        put_number(object, "quantization_error", scores->quantization_error);
+        put_number(object, "topographic_error", scores->topographic_error);
+        if (!isnan(scores->accuracy))
+            put_number(object, "accuracy", scores->accuracy);
+        return object;
+    }
     if (classes) {
         put_number(object, "accuracy", scores->accuracy);
     } else {

@@ -81,7 +81,9 @@ static json_t *describe_study(const Study *study) {
     /* With several methods, the first candidate's own defaults say nothing of the others'. */
     marq_settings shared = study->candidates.first;
     shared.method = MARQ_AUTO;
+    shared.mode = MARQ_ONLINE;
     bool mixed = json_object_get(study->candidates.varied, "method") ||
+                 json_object_get(study->candidates.varied, "mode") ||
                  json_object_get(study->candidates.varied, "pretrain");
     json_t *settings = settings_json(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
     for (size_t i = 0; i < sizeof FREE / sizeof *FREE; i++)

@@ -7,6 +7,7 @@
 #include "api/training.h"
 #include "io/study_folder.h"
 #include "search/ranking.h"
+#include "som/som.h"
 
 /* This rank's rows of a fold, as lists into the one table. SET_TEST is what the fold holds out. */
 typedef struct {
@@ -51,6 +52,7 @@ typedef struct {
     Candidates candidates;
     Design *designs;
     Backend *backend, *cpu; /* for fitting and for scoring */
+    SomJob next_map;        /* the fit that was last prepared, if the candidates are maps */
     int round, rounds;
     Standing *standings; /* best first, after each round */
     FoldScore *scores;   /* candidates x folds, in the first group */
@@ -92,6 +94,16 @@ FitRecord *study_restarts(const Study *study, int candidate, int fold);
  * The second makes one model, in an empty one, of the best fits. */
 marq_status study_rank(Study *study);
 marq_status study_ensemble(Study *study, Model *ensemble);
+
+/* Where the candidates are maps: the limits on those, Schedule.train, and one set's scores, whose
+ * loss is the topographic error. */
+marq_status study_check_maps(const Study *study, int candidate, Error *error);
+marq_status study_fit_maps(void *study, const Feed *feed, double *seconds, Error *error);
+marq_status study_score_map(Study *study, const Rows *rows, Model *model, marq_scores *scores);
+
+static inline bool study_of_maps(const Study *study) {
+    return study->candidates.settings->map != NULL;
+}
 
 /* On rank 0. */
 json_t *study_json(const Study *study);

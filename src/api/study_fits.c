@@ -1,6 +1,7 @@
 /* A study's rounds: which fits are still to be made, what each is, and on which device. */
 #include "api/design.h"
 #include "api/hardware.h"
+#include "api/map_design.h"
 #include "api/settings.h"
 #include "api/study.h"
 #include "search/schedule.h"
@@ -24,7 +25,7 @@ FitRecord *study_restarts(const Study *study, int candidate, int fold) {
  * and a fit is the same in any search that has its candidate. */
 static int64_t fit_seed(const marq_settings *settings, int fold, int restart) {
     uint64_t shape = 0;
-    for (const char *c = settings->hidden; *c; c++)
+    for (const char *c = settings->map ? settings->map : settings->hidden; *c; c++)
         shape = scramble(shape, (uint64_t)*c);
     Random stream = {(uint64_t)settings->seed, RANDOM_FIT, (uint32_t)fold};
     return (int64_t)(random_bits(stream, scramble(shape, (uint64_t)restart)) >> (64 - SEED_BITS));
@@ -50,7 +51,7 @@ marq_status study_shape_model(const Study *study, int candidate, int fold, Model
 
 static marq_status prepare(void *user, int64_t fit, Arena *arena, Job *job, marq_solver *solver,
                            FitRecord *record, Error *error) {
-    const Study *study = user;
+    Study *study = user;
     int restarts = (int)study->settings.restarts, candidate = (int)(fit / fits_each(study));
     int fold = (int)(fit % fits_each(study)) / restarts, restart = (int)(fit % restarts);
     const Frame *frame = &study->designs[candidate].frames[fold];
@@ -61,7 +62,12 @@ static marq_status prepare(void *user, int64_t fit, Arena *arena, Job *job, marq
     TRY(arena_check(arena, error));
     TRY(study_shape_model(study, candidate, fold, model, error));
     model->weights = weights;
-    design_start(&settings, frame->constant, model);
+    if (settings.map) {
+        model->map.codes = weights;
+        study->next_map = map_job(model, &settings, study_rows(study, frame, SET_TRAIN));
+    } else {
+        design_start(&settings, frame->constant, model);
+    }
     bool validates = frame->fold->sets[SET_VALIDATION].total > 0;
     *job = training_job(model, &settings, study_rows(study, frame, SET_TRAIN),
                         validates ? study_rows(study, frame, SET_VALIDATION) : (Rows){0});
@@ -111,15 +117,19 @@ bool study_attend(void *user) {
 }
 
 /* One fit's time on one rank, by the cost model. */
-static double fit_seconds(const Study *study, int candidate, Rates rates) {
+static double fit_seconds(const Study *study, int candidate, Rates rates, bool on_host) {
     marq_settings settings = round_settings(study, candidate);
     Model model;
     Error unused; /* the candidate has been laid out before */
     study_shape_model(study, candidate, 0, &model, &unused);
     const RowSet *sets = study->designs[candidate].frames->fold->sets;
-    Job job = training_job(&model, &settings, (Rows){.count = sets[SET_TRAIN].total},
-                           (Rows){.count = sets[SET_VALIDATION].total});
+    Rows train = {.count = sets[SET_TRAIN].total};
     rates.start_seconds = 0;
+    if (settings.map) {
+        SomJob map = map_job(&model, &settings, train);
+        return som_estimate(study->context->solo, &rates, on_host, &map);
+    }
+    Job job = training_job(&model, &settings, train, (Rows){.count = sets[SET_VALIDATION].total});
     return train_estimate(study->context->solo, &rates, &job, settings.solver);
 }
 
@@ -134,7 +144,8 @@ static double study_seconds(void *user, const Rates *rates, bool on_host) {
     shared.launch_seconds /= width;
     shared.column_seconds /= width;
     for (int c = 0; c < study->candidates.count; c++)
-        seconds += fit_seconds(study, c, shared) * (double)(fits_each(study) * study->rounds);
+        seconds +=
+            fit_seconds(study, c, shared, on_host) * (double)(fits_each(study) * study->rounds);
     if (on_host && ranks == 1)
         seconds *= threads / width;
     seconds = rates->start_seconds + seconds / (double)(ranks * smaller(groups, fits));
@@ -189,7 +200,8 @@ static marq_status list_tasks(Study *study, Task *tasks, int64_t *count) {
     TRY(folder_replay(&study->folder, study->round, recall_record, study, &study->context->error));
     for (int place = 0; place < entrants(study); place++) {
         int candidate = study->standings[place].candidate;
-        double cost = fit_seconds(study, candidate, study->backend->rates);
+        double cost =
+            fit_seconds(study, candidate, study->backend->rates, study->backend->device.is_host);
         for (int64_t i = 0, fit = candidate * fits_each(study); i < fits_each(study); i++, fit++) {
             const FitRecord *record = &study->records[fit];
             if (record->round == study->round || (record->round >= 0 && fit_is_final(record)))
@@ -251,6 +263,7 @@ marq_status study_run(Study *study) {
                          .prepare = prepare,
                          .record = keep_record,
                          .attend = study_attend,
+                         .train = study_of_maps(study) ? study_fit_maps : NULL,
                          .user = study};
     for (int c = 0; c < study->candidates.count; c++)
         schedule.most_weights = (int)larger(schedule.most_weights, study->designs[c].weights);

@@ -35,7 +35,8 @@ static json_t *candidate_json(const Study *study, int place) {
         settings_json(&study->candidates.settings[standing->candidate], MARQ_VARIES));
     json_object_set_new(object, "train", summary_json(standing->train));
     json_object_set_new(object, "held_out", summary_json(standing->held_out));
-    json_object_set_new(object, "held_out_loss", summary_json(standing->held_out_loss));
+    json_object_set_new(object, study_of_maps(study) ? "topographic_error" : "held_out_loss",
+                        summary_json(standing->held_out_loss));
     return object;
 }
 
@@ -63,7 +64,10 @@ json_t *study_json(const Study *study) {
     put_text(object, "split", SPLIT_NAMES[settings->split]);
     put_count(object, "restarts", settings->restarts);
     put_count(object, "rounds", study->rounds);
-    put_text(object, "error", model_classes(study->training.model) ? "misclassified" : "rmse");
+    put_text(object, "error",
+             study_of_maps(study)                   ? "quantization"
+             : model_classes(study->training.model) ? "misclassified"
+                                                    : "rmse");
     put_text(object, "device", DEVICE_NAMES[settings->device]);
     put_count(object, "ranks", comm_size(study->comm));
     put_count(object, "threads", settings_threads(study->context, settings));
@@ -155,10 +159,15 @@ static marq_status write_results(Study *study) {
     columns[1].name = "candidate";
     int texts = 0;
     for (const Option *option = OPTIONS; option->name; option++)
-        if (strcmp(option->name, "hidden") == 0 || json_object_get(varied, option->name))
+        if (strcmp(option->name, study_of_maps(study) ? "map" : "hidden") == 0 ||
+            json_object_get(varied, option->name))
             columns[LEADING + texts++] = text_column(study, option);
     columns[LEADING + texts++] = text_column(study, NULL);
     memcpy(columns + LEADING + texts, FIGURES, sizeof FIGURES);
+    if (study_of_maps(study)) {
+        columns[LEADING + texts + FIGURE_COUNT - 2].name = "topographic_error_mean";
+        columns[LEADING + texts + FIGURE_COUNT - 1].name = "topographic_error_std";
+    }
     TRY(arena_check(&study->arena, &study->context->error));
     return write_table(study, (Table){"results.csv", columns, LEADING + texts + FIGURE_COUNT,
                                       study->candidates.count, fill_result, &texts});
@@ -190,11 +199,16 @@ static void fill_fold(const Study *study, int64_t row, double *cells, void *tabl
 }
 
 marq_status study_write_tables(Study *study) {
-    static const Column SCORES[] = {{.name = "candidate"},       {.name = "fold"},
-                                    {.name = "restart"},         {.name = "train_rows"},
-                                    {.name = "validation_rows"}, {.name = "held_out_rows"},
-                                    {.name = "train"},           {.name = "held_out"},
-                                    {.name = "held_out_loss"}};
+    const char *second = study_of_maps(study) ? "topographic_error" : "held_out_loss";
+    const Column scores[] = {{.name = "candidate"},
+                             {.name = "fold"},
+                             {.name = "restart"},
+                             {.name = "train_rows"},
+                             {.name = "validation_rows"},
+                             {.name = "held_out_rows"},
+                             {.name = "train"},
+                             {.name = "held_out"},
+                             {.name = second}};
     static const Column FOLDS[] = {
         {.name = "row"},
         {.name = "fold"},
@@ -203,7 +217,7 @@ marq_status study_write_tables(Study *study) {
     TRY(write_table(study, (Table){"folds.csv", FOLDS, sizeof FOLDS / sizeof *FOLDS,
                                    study->training.rows, fill_fold, &table_row}));
     TRY(write_table(study,
-                    (Table){"scores.csv", SCORES, sizeof SCORES / sizeof *SCORES,
+                    (Table){"scores.csv", scores, sizeof scores / sizeof *scores,
                             study->candidates.count * study->settings.folds, fill_score, NULL}));
     return write_results(study);
 }

@@ -120,9 +120,12 @@ static marq_status read_table(Study *study, Arena *scratch) {
 static int stratum(const Study *study, int64_t n) {
     const RowSet *table = &study->training.sets[SET_TRAIN];
     int outputs = study->training.model->network.outputs;
+    bool stratified = study->settings.split == MARQ_STRATIFIED;
+    /* A map learns from a row without a label too. */
+    if (study_of_maps(study) && (!table->weights || table->weights[n] > 0))
+        return stratified && !isnan(table->targets[n]) ? (int)table->targets[n] : 0;
     if (!set_row_counts(table, n, outputs))
         return -1;
-    bool stratified = study->settings.split == MARQ_STRATIFIED;
     return stratified ? winning_class(table->targets + n * outputs, outputs) : 0;
 }
 
@@ -306,7 +309,8 @@ static marq_status settle_candidate(Study *study, int c) {
     double rows = (double)study->training.sets[SET_TRAIN].total * (1 - settings->validation);
     methods_size(settings, &model->network, (int64_t)ceil(rows));
     study->designs[c].weights = model->network.weights;
-    return design_measure(settings, model, error);
+    return settings->map ? study_check_maps(study, c, error)
+                         : design_measure(settings, model, error);
 }
 
 static marq_status settle_candidates(Study *study, Arena *scratch) {

@@ -32,6 +32,8 @@ static marq_status score_set(Study *study, const FitRecord *record, SetName set,
     marq_context *context = study->context;
     const Frame *frame = &study->designs[record->candidate].frames[record->fold];
     Rows rows = study_rows(study, frame, set);
+    if (model_is_map(model))
+        return study_score_map(study, &rows, model, scores);
     Tally tally;
     AGREE(context, tally_open(&tally, model, study->cpu, &model->arena, &context->error));
     AGREE(context, tally_add_listed(&tally, &rows, &context->error));
@@ -40,6 +42,8 @@ static marq_status score_set(Study *study, const FitRecord *record, SetName set,
 }
 
 static double error_of(const Model *model, const marq_scores *scores) {
+    if (model_is_map(model))
+        return scores->quantization_error;
     return model_classes(model) ? 1 - scores->accuracy : scores->rmse;
 }
 
@@ -70,7 +74,7 @@ static marq_status score_candidate(Study *study, Standing *standing) {
     }
     standing_summarise(standing, scores, folds);
     /* Equal numbers of mistakes must tie, in whichever folds they fall. */
-    if (model_classes(study->training.model))
+    if (model_classes(study->training.model) && !study_of_maps(study))
         standing->held_out.mean = round(standing->held_out.mean * 1e12) / 1e12;
     standing->round = study->round;
     return MARQ_OK;

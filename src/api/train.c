@@ -86,7 +86,7 @@ static bool remember(Training *training, const marq_iteration *iteration) {
     return true;
 }
 
-static bool observe(void *user, const marq_iteration *iteration) {
+bool training_observe(void *user, const marq_iteration *iteration) {
     Training *training = user;
     const marq_settings *settings = &training->settings;
     if (training->model->arena.refused != 0 || !remember(training, iteration))
@@ -107,26 +107,32 @@ static bool observe_pretraining(void *user, const marq_pretraining *epoch) {
         return stops;
     marq_iteration iteration = {count, count, 0,   epoch->seconds, epoch->error, epoch->error, NAN,
                                 NAN,   NAN,   NAN, .decay = 0};
-    return observe(user, &iteration) || stops;
+    return training_observe(user, &iteration) || stops;
 }
 
-static bool attend(void *user) {
+bool training_attend(void *user) {
     const marq_settings *settings = &((Training *)user)->settings;
     return settings->interrupted && settings->interrupted(settings->user);
 }
 
-static marq_status run(Training *training, const Job *job) {
+void training_note_transport(Training *training) {
     marq_context *context = training->context;
     Comm *comm = context->comm;
     training->transport = comm_transport(comm);
     if (comm_shares_gpu(comm) && strcmp(training->transport, "mpi") == 0)
         context_note(context, "some ranks share a GPU, so they add up their sums through MPI, not "
                               "NCCL");
-    Watch watch = {training->settings.time_limit, observe, training, attend, observe_pretraining};
+}
+
+static marq_status run(Training *training, const Job *job) {
+    marq_context *context = training->context;
+    training_note_transport(training);
+    Watch watch = {training->settings.time_limit, training_observe, training, training_attend,
+                   observe_pretraining};
     training->settings.precision =
         train_precision(training->settings.precision, &training->backend->device);
-    return train_run(comm, training->backend, job, &training->plan, &watch, &training->outcome,
-                     &context->error);
+    return train_run(context->comm, training->backend, job, &training->plan, &watch,
+                     &training->outcome, &context->error);
 }
 
 static marq_status fit(Training *training) {
@@ -208,19 +214,23 @@ static void describe_minibatches(const Training *training, json_t *record) {
         json_object_set(record, "pretraining", training->lessons);
 }
 
-static void describe_run(const Training *training, json_t *record) {
+void training_describe_hardware(const Training *training, json_t *record) {
     const Device *device = &training->backend->device;
-    int method = training->settings.method;
-    put_text(record, "method", method == MARQ_AUTO ? NULL : METHOD_NAMES[method]);
-    describe_minibatches(training, record);
-    bool solves = methods_used(&training->settings) & DAMPED_METHODS;
-    put_text(record, "solver", solves ? SOLVER_NAMES[training->plan.solver] : NULL);
     put_text(record, "device", DEVICE_NAMES[device->is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU]);
     put_text(record, "device_name", device->name);
     put_count(record, "ranks", marq_ranks(training->context));
     put_count(record, "threads", settings_threads(training->context, &training->settings));
     put_text(record, "transport", training->transport);
     put_number(record, "planned_bytes", training->plan.bytes);
+}
+
+static void describe_run(const Training *training, json_t *record) {
+    int method = training->settings.method;
+    put_text(record, "method", method == MARQ_AUTO ? NULL : METHOD_NAMES[method]);
+    describe_minibatches(training, record);
+    bool solves = methods_used(&training->settings) & DAMPED_METHODS;
+    put_text(record, "solver", solves ? SOLVER_NAMES[training->plan.solver] : NULL);
+    training_describe_hardware(training, record);
     put_text(record, "loss", LOSS_NAMES[training->model->network.loss]);
     const Outcome *outcome = &training->outcome;
     put_count(record, "iterations", outcome->iterations);
@@ -228,7 +238,10 @@ static void describe_run(const Training *training, json_t *record) {
     put_count(record, "inner_iterations", outcome->inner_iterations);
     put_count(record, "best_iteration", outcome->best_iteration);
     if (method == MARQ_BR && training->model->history_count)
-        put_number(record, "gamma", training->model->history[outcome->best_iteration].gamma);
+        put_number(
+            record, "gamma",
+            training->model->history[smaller(outcome->best_iteration + 1, outcome->iterations)]
+                .gamma);
     put_text(record, "stop", STOP_NAMES[outcome->stop]);
     put_number(record, "train_seconds", outcome->seconds);
 }
@@ -273,6 +286,8 @@ static marq_status finish_stack(Training *training) {
 }
 
 marq_status training_finish(Training *training) {
+    if (training->settings.map)
+        return training_finish_map(training);
     TRY(training_prepare(training));
     advise_on_options(training->context, training->data, &training->settings,
                       &training->model->network);
@@ -292,12 +307,32 @@ void training_close(Training *training) {
     arena_free(&training->arena);
 }
 
-static marq_status train(Training *training, const marq_settings *settings) {
+static marq_status choose_kind(Training *training, bool map, Error *error) {
+    marq_settings *settings = &training->settings;
+    if (settings->map && !map)
+        return BAD_INPUT(error, "--map is for marq_som, not marq_train");
+    if (settings->init && model_is_map(&settings->init->core) != map)
+        return BAD_INPUT(error, "the --init model is a %s",
+                         map ? "network, not a map" : "map, not a network");
+    bool labelled =
+        training->data->labels || (settings->target && strcmp(settings->target, "none") != 0);
+    if (map && settings->init && labelled && !settings->init->core.target_count)
+        return BAD_INPUT(error, "the --init map has no labels, so this run can have none");
+    /* What a map inherits must be known before its defaults are filled in. */
+    if (map && settings->init)
+        TRY(settings_inherit(settings, &training->arena, error));
+    if (map && !settings->map)
+        settings->map = "auto";
+    return MARQ_OK;
+}
+
+static marq_status train(Training *training, const marq_settings *settings, bool map) {
     marq_context *context = training->context;
     AGREE(context, training->model ? settings_take(settings, &training->settings, &context->error)
                                    : FAILURE(&context->error, "out of memory"));
     if (training->settings.variations)
         return BAD_INPUT(&context->error, "marq_vary is for marq_search, not marq_train");
+    AGREE(context, choose_kind(training, map, &context->error));
     TRY(methods_check(&training->settings, methods_used(&training->settings), &context->error));
     methods_settle(&training->settings);
     Placement placement;
@@ -307,11 +342,12 @@ static marq_status train(Training *training, const marq_settings *settings) {
     return training_finish(training);
 }
 
-marq_status marq_train(marq_context *context, const marq_data *data, const marq_settings *settings,
-                       marq_model **model, marq_result *result) {
+static marq_status make_model(marq_context *context, const marq_data *data,
+                              const marq_settings *settings, bool map, marq_model **model,
+                              marq_result *result) {
     *model = calloc(1, sizeof **model);
     Training training = {context, data, .model = *model ? &(*model)->core : NULL};
-    marq_status status = train(&training, settings);
+    marq_status status = train(&training, settings, map);
     training_close(&training);
     if (status != MARQ_OK) {
         marq_free(*model);
@@ -323,4 +359,14 @@ marq_status marq_train(marq_context *context, const marq_data *data, const marq_
                                 training.outcome.too_high};
     }
     return status;
+}
+
+marq_status marq_train(marq_context *context, const marq_data *data, const marq_settings *settings,
+                       marq_model **model, marq_result *result) {
+    return make_model(context, data, settings, false, model, result);
+}
+
+marq_status marq_som(marq_context *context, const marq_data *data, const marq_settings *settings,
+                     marq_model **model, marq_result *result) {
+    return make_model(context, data, settings, true, model, result);
 }

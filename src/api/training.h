@@ -1,5 +1,5 @@
-/* One call of marq_train, or a search's final fit, which goes through prepare.c and then train.c.
- */
+/* One call of marq_train or marq_som, or a search's final fit, which goes through prepare.c and
+ * then train.c or map_train.c. */
 #ifndef MARQ_API_TRAINING_H
 #define MARQ_API_TRAINING_H
 
@@ -33,6 +33,13 @@ marq_status training_open(Training *training, Placement *placement, Split *split
 marq_status training_load(Training *training, Placement placement, Split split);
 marq_status training_finish(Training *training);
 void training_close(Training *training);
+
+/* What training_finish does for a map, and the parts that the two share. */
+marq_status training_finish_map(Training *training);
+bool training_observe(void *training, const marq_iteration *iteration);
+bool training_attend(void *training);
+void training_note_transport(Training *training);
+void training_describe_hardware(const Training *training, json_t *record);
 
 /* Collective. The training rows' total weight, which must be fit to train on. */
 marq_status training_weigh(const Training *training, double *mass);

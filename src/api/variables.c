@@ -55,6 +55,7 @@ static void mark_default_targets(Choice *choice) {
 static marq_status mark_columns(Choice *choice, const marq_settings *settings, Error *error) {
     const Source *table = choice->table;
     TRY(columns_choose(table, "ignore", settings->ignore, choice->is_ignored, error));
+    TRY(columns_choose(table, "group", settings->group, choice->is_ignored, error));
     if (choice->unlabelled)
         return choice->sheet->labels ? BAD_INPUT(error, "--target none takes no --labels")
                                      : MARQ_OK;
@@ -64,7 +65,6 @@ static marq_status mark_columns(Choice *choice, const marq_settings *settings, E
                          "%s has no targets; name a file of them with --labels, a column with "
                          "--target, or in HDF5 an array other than /targets with --targets-path",
                          table->path);
-    TRY(columns_choose(table, "group", settings->group, choice->is_ignored, error));
     if (settings->target && !choice->sheet->labels)
         TRY(columns_choose(table, "target", settings->target, choice->is_target, error));
     else
@@ -352,7 +352,8 @@ marq_status variables_choose(marq_context *context, const marq_settings *setting
                      &sheet->table,
                      model,
                      .placement = placement,
-                     .unlabelled = pretraining_alone(settings)};
+                     .unlabelled = settings->map ? settings->task != MARQ_CLASSIFY
+                                                 : pretraining_alone(settings)};
     AGREE(context, choose_columns(&choice, settings, &context->error));
     const Column *target = target_column(&choice, 0);
     bool classify = has_categories(&choice, target) || settings->task == MARQ_CLASSIFY ||

@@ -8,9 +8,11 @@
 enum { FIRST_CODE = 256, OPERAND = 1 };
 
 enum {
-    TRAIN = MARQ_FOR_TRAIN,
+    TRAIN = MARQ_FOR_TRAIN | MARQ_FOR_SOM,
+    EXPORT = MARQ_FOR_EXPORT,
     FITTERS = TRAIN | MARQ_FOR_SEARCH,
-    READERS = FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE | MARQ_FOR_INSPECT | MARQ_FOR_CONVERT,
+    READERS = FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE | MARQ_FOR_INSPECT | MARQ_FOR_CONVERT |
+              EXPORT,
     ALL = READERS | MARQ_FOR_EXAMPLE
 };
 
@@ -22,18 +24,25 @@ typedef struct {
 
 static const OwnOption OWN_OPTIONS[] = {
     {"Output", "output", "PATH", "the file to write (.h5 is HDF5), or a search's folder",
-     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT, offsetof(Call, output)},
+     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT | EXPORT,
+     offsetof(Call, output)},
+    {"Output", "format", "NAME",
+     "for a map: wts (codes), umx (U-matrix) or bm (winners) (default: the ending of -o)", EXPORT,
+     offsetof(Call, format)},
+    {"Output", "data", "FILE",
+     "the rows whose winners a bm file lists (default: the training file)", EXPORT,
+     offsetof(Call, data)},
     {"Output", "trace", "FILE", "CSV, one row an iteration", TRAIN, offsetof(Call, trace)},
     {"Output", "json", NULL, "the result as one JSON object", ALL, offsetof(Call, json)},
     {"Output", "quiet", NULL, "no notes and no progress", ALL, offsetof(Call, quiet)},
     {"Output", "help", NULL, "show this help", ALL, offsetof(Call, help)},
     {"Columns", "labels", "FILE",
      "a second file that holds the targets; --target then refers to it",
-     READERS & ~MARQ_FOR_INSPECT, offsetof(Call, labels)},
+     READERS & ~(MARQ_FOR_INSPECT | EXPORT), offsetof(Call, labels)},
     {"Held-out rows", "test-labels", "FILE", "the targets of a --test file", FITTERS,
      offsetof(Call, test_labels)},
-    {"Network", "init", "MODEL", "start from a model's network, weights, columns and scaling",
-     TRAIN, offsetof(Call, init)},
+    {"Training", "init", "MODEL", "start from a model's network or map, columns and scaling", TRAIN,
+     offsetof(Call, init)},
     {"Reading", "no-header", NULL, "the first row is data", READERS, 0}};
 
 enum { OWN_COUNT = sizeof OWN_OPTIONS / sizeof *OWN_OPTIONS };

@@ -9,7 +9,7 @@
 /* Exit statuses beyond marq_status. 75 is sysexits.h's "try again later". */
 enum { EXIT_INTERRUPTED = 75 };
 
-enum { MOST_OPERANDS = 2, MOST_OPTIONS = 96 };
+enum { MOST_OPERANDS = 2, MOST_OPTIONS = 128 };
 
 /* One run of the program. */
 typedef struct Call Call;
@@ -31,7 +31,7 @@ struct Call {
 
     const char *operands[MOST_OPERANDS];
     marq_settings settings;
-    const char *output, *trace, *init, *labels, *test, *test_labels;
+    const char *output, *trace, *init, *labels, *test, *test_labels, *format, *data;
     bool json, quiet, help;
     bool given[MOST_OPTIONS];
 };
@@ -54,10 +54,12 @@ bool option_at(int index, marq_option *option);
 void print_command_help(const Command *command);
 
 int run_train(Call *call);
+int run_som(Call *call);
 int run_search(Call *call);
 int run_predict(Call *call);
 int run_eval(Call *call);
 int run_convert(Call *call);
+int run_export(Call *call);
 int run_example(Call *call);
 int run_inspect(Call *call);
 

@@ -42,6 +42,18 @@ int run_convert(Call *call) {
     return show_result(call, print_conversion);
 }
 
+int run_export(Call *call) {
+    CHECK(choose_output(call, 1));
+    CHECK(marq_check_output(call->context, call->output, &call->data, 1));
+    marq_model *model = NULL;
+    CHECK(marq_load(call->context, call->operands[0], &model));
+    marq_data data = {.path = call->data};
+    int status = marq_export(call->context, model, call->format, call->data ? &data : NULL,
+                             &call->settings, call->output);
+    marq_free(model);
+    return status != MARQ_OK ? status : show_result(call, NULL);
+}
+
 int run_example(Call *call) {
     CHECK(choose_output(call, 0));
     CHECK(marq_example(call->context, call->operands[0], &call->settings, call->output));

@@ -12,8 +12,10 @@ static const Command COMMANDS[] = {
     {"search", "DATA", 1, "compare networks by cross-validation, and keep the best",
      "marq search plant.csv --hidden 2:25 --folds 5 --restarts 3 -o study\n\n"
      "--hidden takes ranges, such as 2:25 or 4:32:4,8. Repeat an option of the network,\n"
-     "the training or the stopping to try each value.",
+     "the training or the stopping to try each value. With --map, it compares maps.",
      MARQ_FOR_SEARCH, run_search},
+    {"som", "DATA", 1, "train a Kohonen map on a data file",
+     "marq som cells.h5 --map 50x50 -o map.h5", MARQ_FOR_SOM, run_som},
     {"predict", "MODEL DATA", 2, "write a model's predictions as CSV",
      "marq predict plant.h5 new.csv -o predictions.csv", MARQ_FOR_PREDICT, run_predict},
     {"eval", "MODEL DATA", 2, "score a model on rows with known targets",
@@ -22,6 +24,8 @@ static const Command COMMANDS[] = {
      "marq convert plant.csv -o plant-data.h5\n\n"
      "--target none makes every column an input, as a map needs.",
      MARQ_FOR_CONVERT, run_convert},
+    {"export", "MODEL", 1, "write a model in another tool's format",
+     "marq export map.h5 --format umx -o map.umx", MARQ_FOR_EXPORT, run_export},
     {"example", "friedman|spirals|blobs", 1, "write seeded example data",
      "marq example friedman --rows 5000 -o plant.csv", MARQ_FOR_EXAMPLE, run_example},
     {"inspect", "FILE", 1, "show how a data file is understood, or what a model holds",

@@ -14,7 +14,7 @@ int show_result(Call *call, void (*print)(const json_t *result)) {
         usage_error(call, "out of memory for the result");
         return MARQ_FAILED;
     }
-    if (call->command->use & (MARQ_FOR_TRAIN | MARQ_FOR_SEARCH))
+    if (call->command->use & (MARQ_FOR_TRAIN | MARQ_FOR_SEARCH | MARQ_FOR_SOM))
         json_object_set_new(result, "seconds", json_real(wall_seconds() - call->started));
     if (call->json) {
         json_dumpf(result, stdout, 0);
@@ -69,6 +69,21 @@ static void print_shape(const json_t *model, const json_t *network) {
     printf("-%.0f, %.0f weights", number(model, "outputs"), number(network, "weights"));
 }
 
+static bool is_map(const json_t *result) {
+    return strcmp(text(result, "task"), "map") == 0;
+}
+
+static void print_map(const json_t *result) {
+    printf("map         %.0fx%.0f %s, %s, %.0f inputs; %.0f nodes win no row\n",
+           number(result, "width"), number(result, "height"), text(result, "grid"),
+           text(result, "topology"), number(result, "inputs"), number(result, "empty_nodes"));
+    if (!json_object_get(result, "classes"))
+        return;
+    printf("labels      ");
+    print_list(json_object_get(result, "classes"));
+    putchar('\n');
+}
+
 static void print_network(const json_t *result) {
     if (json_object_get(result, "ensemble")) {
         printf("ensemble    %.0f networks, %.0f weights", number(result, "ensemble"),
@@ -98,7 +113,13 @@ static void print_network(const json_t *result) {
 }
 
 static void print_scores(const json_t *scores) {
-    static const char *const KEYS[] = {"accuracy", "rmse", "r2", "relative_error", "loss"};
+    static const char *const KEYS[] = {"quantization_error",
+                                       "topographic_error",
+                                       "accuracy",
+                                       "rmse",
+                                       "r2",
+                                       "relative_error",
+                                       "loss"};
     printf("%.0f rows", number(scores, "rows"));
     for (size_t i = 0; i < sizeof KEYS / sizeof *KEYS; i++)
         if (json_is_number(json_object_get(scores, KEYS[i])))
@@ -115,7 +136,8 @@ static const char *stop_reason(const char *stop) {
                                              {"validation", "validation stopped improving"},
                                              {"cancelled", "a signal"},
                                              {"diverged", "training diverged"},
-                                             {"converged", "the fit has converged"}};
+                                             {"converged", "no step lowers the loss"},
+                                             {"evidence", "the evidence stopped rising"}};
     for (size_t i = 0; i < sizeof REASONS / sizeof *REASONS; i++)
         if (strcmp(REASONS[i][0], stop) == 0)
             return REASONS[i][1];
@@ -151,9 +173,12 @@ static void print_outcome(const json_t *result) {
         printf(", batch %.0f, %s", number(result, "batch"), text(result, "precision"));
     if (*text(result, "solver"))
         printf(", %s solver", text(result, "solver"));
+    if (is_map(result))
+        printf(", %s mode", text(result, "mode"));
+    printf("\nstop        %s", stop_reason(text(result, "stop")));
+    if (!is_map(result))
+        printf("; kept iteration %.0f", number(result, "best_iteration"));
     putchar('\n');
-    printf("stop        %s; kept iteration %.0f\n", stop_reason(text(result, "stop")),
-           number(result, "best_iteration"));
     if (json_object_get(result, "gamma"))
         printf("gamma       %.4g effective weights\n", number(result, "gamma"));
     static const char *const SETS[] = {"train", "validation", "test"};
@@ -167,7 +192,7 @@ static void print_outcome(const json_t *result) {
 }
 
 void print_training(const json_t *result) {
-    print_network(result);
+    (is_map(result) ? print_map : print_network)(result);
     print_outcome(result);
 }
 
@@ -175,12 +200,13 @@ void print_training(const json_t *result) {
 static void print_candidate(const json_t *result, const json_t *candidate) {
     const json_t *settings = json_object_get(candidate, "settings");
     const json_t *varied = json_object_get(result, "varied");
-    printf("--hidden %s", text(settings, "hidden"));
+    const char *size = *text(settings, "map") ? "map" : "hidden";
+    printf("--%s %s", size, text(settings, size));
     for (size_t i = 0; i < json_array_size(varied); i++) {
         const char *name = json_string_value(json_array_get(varied, i));
         if (json_is_number(json_object_get(settings, name)))
             printf(" --%s %.15g", name, number(settings, name));
-        else if (strcmp(name, "hidden") != 0 && *text(settings, name))
+        else if (strcmp(name, size) != 0 && *text(settings, name))
             printf(" --%s %s", name, text(settings, name));
     }
 }
@@ -195,6 +221,11 @@ static void print_standing(const json_t *result, const json_t *candidate) {
         else
             printf("  %10.5g  %8.2g", number(summary, "mean"), number(summary, "std"));
     }
+    const json_t *torn = json_object_get(candidate, "topographic_error");
+    if (torn && strcmp(status, "failed") == 0)
+        printf("  %11s", "-");
+    else if (torn)
+        printf("  %11.4f", number(torn, "mean"));
     printf("  ");
     print_candidate(result, candidate);
     printf(strcmp(status, "complete") == 0 ? "\n" : " (%s)\n", status);
@@ -203,11 +234,17 @@ static void print_standing(const json_t *result, const json_t *candidate) {
 static void print_ranking(const json_t *result) {
     const json_t *candidates = json_object_get(result, "candidates");
     size_t count = json_array_size(candidates);
-    printf("%s of ", strcmp(text(result, "error"), "rmse") == 0 ? "RMSE" : "Misclassified share");
-    print_list(json_object_get(result, "targets"));
-    printf(" over %.0f %s folds\n\n%4s  %7s  %10s  %8s  %10s  %8s  candidate\n",
+    bool maps = strcmp(text(result, "error"), "quantization") == 0;
+    if (maps) {
+        printf("Quantization error");
+    } else {
+        printf("%s of ",
+               strcmp(text(result, "error"), "rmse") == 0 ? "RMSE" : "Misclassified share");
+        print_list(json_object_get(result, "targets"));
+    }
+    printf(" over %.0f %s folds\n\n%4s  %7s  %10s  %8s  %10s  %8s  %scandidate\n",
            number(result, "folds"), text(result, "split"), "rank", "weights", "held-out", "std",
-           "training", "std");
+           "training", "std", maps ? "topographic  " : "");
     for (size_t i = 0; i < count && i < MOST_RANKED; i++)
         print_standing(result, json_array_get(candidates, i));
     if (count > MOST_RANKED)
@@ -262,7 +299,7 @@ static void print_activations(const json_t *network) {
 }
 
 static void print_model(const json_t *model) {
-    print_network(model);
+    (is_map(model) ? print_map : print_network)(model);
     const json_t *members = json_object_get(model, "members");
     for (size_t m = 0; m < json_array_size(members); m++) {
         printf("member %-5zu", m + 1);
@@ -270,7 +307,7 @@ static void print_model(const json_t *model) {
         putchar(';');
         print_activations(json_array_get(members, m));
     }
-    if (!members) {
+    if (!members && !is_map(model)) {
         printf("activations");
         print_activations(model);
     }

@@ -43,7 +43,10 @@ static int finish(Call *call, const marq_model *model, const marq_result *result
     return EXIT_INTERRUPTED;
 }
 
-static int train(Call *call, const Progress *progress) {
+typedef marq_status Trainer(marq_context *, const marq_data *, const marq_settings *, marq_model **,
+                            marq_result *);
+
+static int train(Call *call, Trainer *trainer, const Progress *progress) {
     marq_model *init = NULL, *model = NULL;
     if (call->init)
         CHECK(marq_load(call->context, call->init, &init));
@@ -53,7 +56,7 @@ static int train(Call *call, const Progress *progress) {
     settings.init = init;
     settings.test_data = call->test ? &test : NULL;
     marq_result result;
-    int status = marq_train(call->context, &data, &settings, &model, &result);
+    int status = trainer(call->context, &data, &settings, &model, &result);
     progress_finish(progress);
     if (status == MARQ_OK)
         status = finish(call, model, &result);
@@ -62,13 +65,21 @@ static int train(Call *call, const Progress *progress) {
     return status;
 }
 
-int run_train(Call *call) {
+static int run(Call *call, Trainer *trainer) {
     Progress progress;
     progress_start(&progress, call);
     CHECK(check_files(call));
     if (call->trace)
         CHECK(marq_trace_open(call->context, call->trace, &progress.trace));
-    int status = train(call, &progress);
+    int status = train(call, trainer, &progress);
     int closed = marq_trace_close(call->context, progress.trace);
     return status != MARQ_OK ? status : closed;
+}
+
+int run_train(Call *call) {
+    return run(call, marq_train);
+}
+
+int run_som(Call *call) {
+    return run(call, marq_som);
 }

@@ -69,7 +69,8 @@ PORTABLE float lattice_square_between(Lattice lattice, int x, int y, int other_x
 /* A node touches six others on a hexagonal grid, and eight on a rectangular one. */
 PORTABLE bool lattice_touches(Lattice lattice, int a, int b) {
     int width = lattice.width;
-    return a != b && lattice_square_between(lattice, a % width, a / width, b % width, b / width) <= 2;
+    return a != b &&
+           lattice_square_between(lattice, a % width, a / width, b % width, b / width) <= 2;
 }
 
 #endif

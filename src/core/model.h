@@ -56,7 +56,7 @@ typedef struct Model {
     struct Model *members;
 
     /* A map has no layers, weights or output scaling. Its network has only the count of inputs, and
-     * one output if it has a target, which is coded as the number of its class. */
+     * one output: its target, if it has one, coded as the number of the class. */
     Map map;
 } Model;
 

@@ -144,7 +144,8 @@ static Feed make_feed(Shift *shift, int64_t count) {
     int threads = ranks > 1 || queue_allows_threads(schedule->comm) ? schedule->threads : 1;
     int64_t width = schedule_width(schedule->backend->device.is_host, threads, ranks,
                                    comm_size(schedule->comm) / ranks, count);
-    return (Feed){take, give, attend, shift, width, threads, schedule->memory};
+    return (Feed){
+        take, give, attend, shift, schedule->train ? 1 : width, threads, schedule->memory};
 }
 
 static int by_cost(const void *left, const void *right) {
@@ -181,7 +182,9 @@ static marq_status work(Shift *shift, int64_t count, Arena *arena, double *secon
     Queue *queue = NULL;
     TRY(open_queue(shift, count, &feed, arena, &queue, error));
     shift->queue = comm_rank(schedule->group) == 0 ? queue : NULL;
-    marq_status status = train_many(schedule->group, schedule->backend, &feed, seconds, error);
+    marq_status status =
+        schedule->train ? schedule->train(schedule->user, &feed, seconds, error)
+                        : train_many(schedule->group, schedule->backend, &feed, seconds, error);
     if (status != MARQ_OK) {
         stop(shift);
     } else if (shift->status != MARQ_OK) {

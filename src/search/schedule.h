@@ -27,6 +27,8 @@ typedef struct {
     void (*record)(void *user, FitRecord *record, const double *weights, const char *failure);
     /* Called often. True, on any rank, halts all; fits under way are then dropped. */
     bool (*attend)(void *user);
+    /* In the place of train_many, for fits that are made one at a time; or NULL. */
+    marq_status (*train)(void *user, const Feed *feed, double *seconds, Error *error);
     void *user;
 } Schedule;
 

@@ -97,5 +97,7 @@ marq_status batch_epoch(Trainer *trainer, double *travel) {
                           sizeof(float) * lattice_nodes(map->lattice) * map_stride(map));
     TRY(comm_wait(trainer->comm, trainer->error));
     backend->device.download(&backend->device, travel, map->travel, sizeof *travel);
+    *travel /= trainer->mass;
+    trainer->job->epoch++;
     return MARQ_OK;
 }

@@ -67,17 +67,23 @@ marq_status online_epoch(Trainer *trainer, double *travel) {
     double chunk = (double)map->capacity;
     comm_reduce(trainer->comm, &chunk, 1, COMM_MIN);
     session_clear(&trainer->session, map->travel, sizeof *travel);
-    for (int64_t count = 0; job->step < trainer->all_rows; job->step += count) {
-        count = smaller((int64_t)chunk, trainer->all_rows - job->step);
+    int64_t first = job->step;
+    while (job->step < trainer->all_rows && job->stop == MARQ_RUNNING) {
+        int64_t count = smaller((int64_t)chunk, trainer->all_rows - job->step);
         lay_out(trainer, count);
         trainer_fetch(trainer, trainer->picks, count, trainer->cells);
         if (comm_rank(trainer->comm) == 0)
             make_steps(trainer, count);
         comm_rest(trainer->comm);
+        job->step += count;
+        if (job->step < trainer->all_rows && trainer_attend(trainer, false))
+            job->stop = MARQ_STOP_CANCELLED;
     }
-    job->step = 0;
     TRY(comm_wait(trainer->comm, trainer->error));
     device->download(device, travel, map->travel, sizeof *travel);
     comm_broadcast(trainer->comm, travel, sizeof *travel);
+    *travel /= (double)(job->step - first);
+    if (job->step == trainer->all_rows)
+        job->epoch++, job->step = 0;
     return MARQ_OK;
 }

@@ -96,7 +96,8 @@ static void add_match(Finder *finder, Match match, double weight, double class) 
     if (finder->votes)
         finder->votes[(int64_t)match.node * model->targets->category_count + (int)class] += weight;
     else
-        finder->sums.right += model->map.labels && model->map.labels[match.node] == class ? weight : 0;
+        finder->sums.right +=
+            model->map.labels && model->map.labels[match.node] == class ? weight : 0;
 }
 
 marq_status finder_add(Finder *finder, const Rows *rows, Error *error) {
@@ -183,7 +184,8 @@ static marq_status count_hits(Finder *finder, Backend *backend, Model *model, co
     model->map.hits = finder->hits = TAKE(&model->arena, double, nodes);
     if (model->target_count) {
         model->map.labels = TAKE(&model->arena, int, nodes);
-        finder->votes = TAKE(&finder->session.arena, double, nodes * model->targets->category_count);
+        finder->votes =
+            TAKE(&finder->session.arena, double, nodes * model->targets->category_count);
     }
     TRY(arena_check(&model->arena, error));
     TRY(arena_check(&finder->session.arena, error));

@@ -1,5 +1,6 @@
 /* Using a trained map: winners for rows, its errors, and what its file says of each node. Rows are
- * in raw units, and their one target is the number of a class. All of it works a chunk at a time. */
+ * in raw units, and their one target is the number of a class. All of it works a chunk at a time.
+ */
 #ifndef MARQ_SOM_SCORE_H
 #define MARQ_SOM_SCORE_H
 

@@ -86,7 +86,8 @@ static marq_status choose_unit(Session *session, double extent, Error *error) {
         session->factors[i] = fmin(1 / model->input_scaling.spread[i] / session->unit, DBL_MAX);
     if (session->unit < 1e300)
         return MARQ_OK;
-    return BAD_INPUT(error, "the scaled values differ by %.2g, which is too much for a map", extent);
+    return BAD_INPUT(error, "the scaled values differ by %.2g, which is too much for a map",
+                     extent);
 }
 
 marq_status session_open(Session *session, double extent, Error *error) {
@@ -148,8 +149,8 @@ void session_get_codes(Session *session, double *codes) {
                          rows * stride * sizeof(float));
         for (int64_t n = 0; n < rows; n++)
             for (int i = 0; i < map->inputs; i++)
-                *codes++ =
-                    session->model->fill[i] + session->staging[n * stride + i] / session->factors[i];
+                *codes++ = session->model->fill[i] +
+                           session->staging[n * stride + i] / session->factors[i];
     }
 }
 

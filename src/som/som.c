@@ -109,6 +109,8 @@ static marq_status list_rows(Trainer *trainer) {
 
 static marq_status survey(Trainer *trainer) {
     Comm *comm = trainer->comm;
+    if (trainer->job->rules.online && trainer->job->rows.weights)
+        return BAD_INPUT(trainer->error, "row weights are for --mode batch, and not for online");
     TRY(comm_agree(comm, list_rows(trainer), trainer->error));
     double sums[] = {trainer->mass, trainer->magnitude};
     double most[] = {trainer->extent, trainer->session.map.gaps};
@@ -146,31 +148,38 @@ static marq_status open_device(Trainer *trainer) {
     return job->rules.online ? online_open(trainer) : batch_open(trainer);
 }
 
-static marq_stop look(const Trainer *trainer, double start, double loss) {
+bool trainer_attend(const Trainer *trainer, bool asks) {
     const SomJob *job = trainer->job;
-    marq_iteration at = {job->epoch,
-                         .seconds = clock_seconds() - start,
-                         .loss = loss,
-                         .error = loss,
-                         .validation_loss = NAN,
-                         .validation_error = NAN,
-                         .gradient = NAN,
-                         .damping = NAN,
-                         .decay = NAN};
-    double stop = job->time_limit > 0 && at.seconds >= job->time_limit ? MARQ_STOP_TIME : 0;
-    if (job->observe && job->observe(job->user, &at))
-        stop = MARQ_STOP_CANCELLED;
-    comm_reduce(trainer->comm, &stop, 1, COMM_MAX);
-    return job->epoch >= job->rules.epochs ? MARQ_STOP_ITERATIONS : (marq_stop)stop;
+    double any = (job->attend && job->attend(job->user)) || asks;
+    comm_reduce(trainer->comm, &any, 1, COMM_MAX);
+    return any != 0;
+}
+
+static marq_stop look(const Trainer *trainer, double seconds) {
+    const SomJob *job = trainer->job;
+    marq_iteration at = {job->epoch,         .seconds = seconds,     .loss = job->loss,
+                         .error = job->loss, .validation_loss = NAN, .validation_error = NAN,
+                         .gradient = NAN,    .damping = NAN};
+    bool cancelled = trainer_attend(trainer, job->observe && job->observe(job->user, &at));
+    comm_reduce(trainer->comm, &seconds, 1, COMM_MAX);
+    if (cancelled)
+        return MARQ_STOP_CANCELLED;
+    if (job->epoch >= job->rules.epochs)
+        return MARQ_STOP_ITERATIONS;
+    return job->time_limit > 0 && seconds >= job->time_limit ? MARQ_STOP_TIME : MARQ_RUNNING;
 }
 
 static marq_status iterate(Trainer *trainer) {
     SomJob *job = trainer->job;
     TRY(comm_wait(trainer->comm, trainer->error));
-    double start = clock_seconds(), travel = NAN;
-    while (!(job->stop = look(trainer, start, travel / trainer->mass * trainer->session.unit))) {
+    double start = clock_seconds(), travel = 0;
+    job->loss = NAN;
+    for (job->stop = look(trainer, 0); job->stop == MARQ_RUNNING;) {
         TRY((job->rules.online ? online_epoch : batch_epoch)(trainer, &travel));
-        job->epoch++;
+        if (job->stop != MARQ_RUNNING)
+            break;
+        job->loss = travel * trainer->session.unit;
+        job->stop = look(trainer, clock_seconds() - start);
     }
     job->seconds = clock_seconds() - start;
     return MARQ_OK;

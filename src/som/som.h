@@ -22,7 +22,7 @@ typedef struct {
     /* Its lattice, scaling and fill values, which are the means, are read. Its codes are set, on
      * every rank. */
     Model *model;
-    Rows rows; /* this rank's, in raw units; NaN is a missing cell. Online, they have no weights */
+    Rows rows; /* this rank's, in raw units whatever `raw` says; NaN is a missing cell. */
     SomRules rules;
     SomStart start;
     /* The epochs that are done, and online the steps of the next. With the codes, these are the
@@ -34,9 +34,12 @@ typedef struct {
     /* Called on every rank at the start and after each epoch. The loss is the mean distance from
      * rows to their winners in that epoch. If it returns true on any rank, all stop. */
     bool (*observe)(void *user, const marq_iteration *iteration);
+    /* The same, and also between chunks of online steps. Either may be NULL. */
+    bool (*attend)(void *user);
     void *user;
 
     marq_stop stop;
+    double loss;    /* of the last epoch */
     double seconds; /* the epochs alone */
     double bytes;   /* of the device's memory */
 } SomJob;

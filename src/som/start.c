@@ -113,9 +113,10 @@ static void spread_codes(const Trainer *trainer, Sample *sample) {
         double x = place_on_side(node % lattice.width, lattice.width);
         double y = place_on_side(node / lattice.width, lattice.height);
         for (int i = 0; i < sample->inputs; i++)
-            *code++ = model->fill[i] + ((wide ? x : y) * sample->deviations[0] * sample->axes[0][i] +
-                                        (wide ? y : x) * sample->deviations[1] * sample->axes[1][i]) /
-                                           trainer->session.factors[i];
+            *code++ =
+                model->fill[i] + ((wide ? x : y) * sample->deviations[0] * sample->axes[0][i] +
+                                  (wide ? y : x) * sample->deviations[1] * sample->axes[1][i]) /
+                                     trainer->session.factors[i];
     }
 }
 

@@ -264,8 +264,11 @@ void test_map_repeats(void **state) {
 
 /* On a GPU, these online maps take a cluster, all blocks, and memory off the chip. */
 void large_map_repeats(void **state) {
-    static const int shapes[][4] = {
-        {25, 24, 100, 2500}, {100, 90, 100, 300}, {300, 2, 3, 300}, {130, 90, 785, 20}, {4, 2, 15000, 9}};
+    static const int shapes[][4] = {{25, 24, 100, 2500},
+                                    {100, 90, 100, 300},
+                                    {300, 2, 3, 300},
+                                    {130, 90, 785, 20},
+                                    {4, 2, 15000, 9}};
     Backend *backend = *(Backend **)*state;
     for (int i = 0; i < 2 * (backend->device.is_host ? 1 : COUNT(shapes)); i++) {
         const int *shape = shapes[i / 2];

@@ -65,7 +65,8 @@ static Contest open_contest(const MapSearch *search, int64_t row, float *feature
     for (int i = 0; i < stride && map->gaps; i++)
         features[stride + i] = row_feature(cells[i], true);
     return (Contest){.limit = FLT_MAX,
-                     .window = score_window(search->bounds, sqrtf(square), 0, gaps, search->seconds),
+                     .window =
+                         score_window(search->bounds, sqrtf(square), 0, gaps, search->seconds),
                      .score = INFINITY,
                      .excluded = search->seconds ? key_node(map->winners[row]) : -1,
                      .best = UINT64_MAX};
@@ -137,7 +138,8 @@ static void search_block(const MapSearch *search, int64_t first, int count, floa
             score_patch(search_panel(map, panel), block + top * features, features, scores);
             for (int r = top; r < top + TALL && r < count; r++)
                 if (nodes_within(scores + (r - top) * WIDE, contests[r].limit))
-                    challenge(map, first + r, &contests[r], panel * WIDE, scores + (r - top) * WIDE);
+                    challenge(map, first + r, &contests[r], panel * WIDE,
+                              scores + (r - top) * WIDE);
         }
     }
     for (int r = 0; r < count; r++) {
@@ -210,7 +212,8 @@ INLINE Vector find_pulls(const MapPass *pass, const float *places) {
 }
 
 /* The compiler fuses each product here with its sum. `moves` and `gaps` are constants. */
-INLINE Vector advance_panel(const MapPass *pass, float *panel, Vector pulls, bool moves, bool gaps) {
+INLINE Vector advance_panel(const MapPass *pass, float *panel, Vector pulls, bool moves,
+                            bool gaps) {
     const DeviceMap *map = pass->map;
     int stride = map_stride(map), strands = map_strands(map);
     const float *last = map->rows + larger(pass->row - 1, 0) * stride;

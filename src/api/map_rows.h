@@ -1,0 +1,15 @@
+/* What a map predicts for a row: its winner's label if there are labels, that node's x and y, its
+ * number, and the distance to it. */
+#ifndef MARQ_API_MAP_ROWS_H
+#define MARQ_API_MAP_ROWS_H
+
+#include "api/sets.h"
+#include "som/score.h"
+
+int map_prediction_width(const Model *model);
+/* Names the prediction's columns. */
+void map_headings(const Model *model, Column *columns);
+/* A row without a cell gets NaN, and so does the label of a node that has none. */
+marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, Error *error);
+
+#endif
