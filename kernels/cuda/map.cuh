@@ -8,7 +8,7 @@ int64_t map_search_bytes(const Gpu *gpu, const DeviceMap *map);
 void map_search_load(Gpu *gpu);
 void map_search(Backend *backend, const DeviceMap *map, int64_t count, bool seconds);
 
-int64_t map_online_bytes(const Gpu *gpu);
+int64_t map_online_bytes();
 void map_online_load(Gpu *gpu);
 void map_online(Backend *backend, const DeviceMap *map, int64_t count);
 

@@ -46,15 +46,15 @@ static void gather(Backend *backend, const DeviceMap *map, int64_t count) {
 
 static void smooth(Backend *backend, const DeviceMap *map) {
     for (int stage = 0; stage < SMOOTH_STAGES; stage++) {
-        int64_t runs = (int64_t)smooth_items(map, (SmoothStage)stage) * map_columns(map) / SMOOTH_RUN;
+        int64_t runs =
+            (int64_t)smooth_items(map, (SmoothStage)stage) * map_columns(map) / SMOOTH_RUN;
         launch((Gpu *)backend, smooth_sums, {pieces(runs, THREADS), 1, THREADS, 0}, *map,
                (SmoothStage)stage);
     }
 }
 
 static int64_t workspace_bytes(const Backend *backend, const DeviceMap *map, bool online) {
-    const Gpu *gpu = (const Gpu *)backend;
-    return online ? map_online_bytes(gpu) : map_search_bytes(gpu, map);
+    return online ? map_online_bytes() : map_search_bytes((const Gpu *)backend, map);
 }
 
 static void prepare(Backend *backend) {

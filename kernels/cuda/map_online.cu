@@ -1,15 +1,15 @@
-/* Online steps, in one resident kernel. Each block keeps some of the nodes, in shared memory if
- * they fit, and one pass over them makes a step and measures the distances to the next row. The
- * blocks then exchange one word each, which carries its own tag, so no barrier or fence is needed:
- * through each other's shared memory if they are one cluster, and else through global memory. */
-#include <stdlib.h>
-
+/* Online steps, in one resident kernel. Each block keeps some of the nodes: in registers if they
+ * fit, else in shared memory, else where they are. One pass over them makes a step and measures the
+ * distances to the next row. Then the nearest is found by exchanging words that carry their own
+ * tag, and so need no fence: among all warps through shared memory if the blocks are one cluster,
+ * and else among the blocks through global memory. */
 #include "kernels/cuda/map.cuh"
 #include "kernels/cuda/map_instructions.cuh"
 #include "kernels/map_formulas.h"
 
-constexpr int MOST_THREADS = 640, MOST_BLOCKS = 160, CLUSTER = 8;
-constexpr int RING = 4; /* rows on chip: the last, the next, and two on their way */
+constexpr int MOST_THREADS = 640, SLOTS = 160, MOST_CLUSTER = 16;
+/* A multiprocessor runs four warps at once, so fewer to a block would only slow the exchange. */
+constexpr int LEAST_THREADS = 128;
 constexpr int TAG_BITS = 8;
 
 struct Online {
@@ -17,8 +17,7 @@ struct Online {
     int count;
     int nodes;  /* of each block */
     int x_bits; /* a place is y << x_bits | x, which orders nodes as their numbers do */
-    bool clustered;
-    int push; // TUNE
+    bool clustered, on_chip;
 };
 
 /* Ordered by the squared distance's bits, and then by the place. */
@@ -26,9 +25,9 @@ struct Nearest {
     unsigned square, place;
 };
 
-/* There are two sets of slots, since a block can be one step ahead of another. */
+/* There are two sets of slots, since a warp can be one step ahead of another. */
 struct Board {
-    uint64_t slots[2][32];
+    uint64_t slots[2][SLOTS];
     Nearest of_warp[32], winner;
 };
 
@@ -38,254 +37,300 @@ DEVICE Nearest warp_nearest(Nearest own) {
 }
 
 /* A square has no sign bit, which leaves 25 bits for the place. */
-DEVICE uint64_t tagged(Nearest nearest, unsigned tag) {
-    return (uint64_t)nearest.square << 33 | (uint64_t)nearest.place << TAG_BITS | tag;
+DEVICE uint64_t tagged(Nearest nearest, int row) {
+    return (uint64_t)nearest.square << 33 | (uint64_t)nearest.place << TAG_BITS |
+           (uint8_t)(row + 1);
 }
 
-DEVICE Nearest untagged(uint64_t word) {
-    return {(unsigned)(word >> 33), (unsigned)(word >> TAG_BITS) & ((1U << (33 - TAG_BITS)) - 1)};
-}
-
-DEVICE uint64_t exchange_in_cluster(Board *board, uint64_t word, int side) {
-    volatile uint64_t *slots = board->slots[side];
-    if (threadIdx.x < gridDim.x)
-        store_in_cluster(slots + blockIdx.x, threadIdx.x, word);
-    uint64_t other = 0;
-    do
-        other = slots[min(threadIdx.x, gridDim.x - 1)];
-    while (__any_sync(WHOLE_WARP, (uint8_t)other != (uint8_t)word));
-    return other;
-}
-
-DEVICE uint64_t exchange_globally(uint64_t *slots, uint64_t word, int push) {
-    if (push == 1) { // TUNE
-        for (int b = threadIdx.x; b < gridDim.x; b += 32)
-            store_word(slots + b * 2 * MOST_BLOCKS + blockIdx.x, word);
-        slots += blockIdx.x * 2 * MOST_BLOCKS;
-    } else if (push > 1) {
-        if (threadIdx.x < push)
-            store_word(slots + threadIdx.x * 2 * MOST_BLOCKS + blockIdx.x, word);
-        slots += blockIdx.x % push * 2 * MOST_BLOCKS;
-    } else
-    if (threadIdx.x == 0)
-        store_word(slots + blockIdx.x, word);
+/* Waits until `count` slots have the tag of `word`, and gives the nearest of them. */
+template <typename Load> DEVICE Nearest collect(uint64_t word, unsigned count, Load load) {
     for (;;) {
-        uint64_t others[MOST_BLOCKS / 32], least = word;
-        for (unsigned i = 0, block = threadIdx.x; i < MOST_BLOCKS / 32; i++, block += 32)
-            others[i] = block < gridDim.x ? load_word(slots + block) : word;
-        bool stale = false;
-        for (uint64_t other : others) {
-            stale |= (uint8_t)other != (uint8_t)word;
+        uint64_t others[SLOTS / 32], least = word;
+        for (unsigned i = 0, slot = threadIdx.x % 32; i < SLOTS / 32; i++, slot += 32)
+            others[i] = slot < count ? load(slot) : word;
+        unsigned changes = 0;
+        for (uint64_t other : others)
+            changes |= (unsigned)(other ^ word);
+        if (__any_sync(WHOLE_WARP, (uint8_t)changes))
+            continue;
+        for (uint64_t other : others)
             least = other < least ? other : least;
-        }
-        if (!__any_sync(WHOLE_WARP, stale))
-            return least;
+        return warp_nearest({(unsigned)(least >> 33),
+                             (unsigned)(least >> TAG_BITS) & ((1U << (33 - TAG_BITS)) - 1)});
     }
 }
 
-/* By the first warp. */
-DEVICE Nearest elect(const Online &online, Board *board, int row) {
-    Nearest nearest = warp_nearest(board->of_warp[min(threadIdx.x, blockDim.x / 32 - 1)]);
-    if (gridDim.x == 1)
-        return nearest;
-    uint64_t word = tagged(nearest, (uint8_t)(row + 1));
-    uint64_t *slots = (uint64_t *)online.map.workspace + row % 2 * MOST_BLOCKS;
-    return warp_nearest(untagged(online.clustered ? exchange_in_cluster(board, word, row % 2)
-                                                  : exchange_globally(slots, word, online.push)));
+DEVICE Nearest elect_in_cluster(Board *board, Nearest own, int row) {
+    volatile uint64_t *slots = board->slots[row & 1];
+    unsigned warps = blockDim.x / 32, lane = threadIdx.x % 32;
+    uint64_t word = tagged(own, row);
+    if (lane < gridDim.x)
+        store_in_cluster(slots + blockIdx.x * warps + threadIdx.x / 32, lane, word);
+    return collect(word, gridDim.x * warps, [=](unsigned slot) { return slots[slot]; });
 }
 
-/* A lane's strand of one node: moves it toward `last`, and returns its squared distance to `next`.
- */
-template <bool gaps>
-DEVICE float advance_strand(Cells *code, const Cells *last, const Cells *next, float pull, int first,
-                            int quads, int strands) {
-    float sum = 0;
-#pragma unroll 1
-    for (; first < quads; first += STRAND_QUADS * strands) {
-        Cells c[STRAND_QUADS], from[STRAND_QUADS], to[STRAND_QUADS];
-        for (int k = 0, q = first; k < STRAND_QUADS; k++, q += strands)
-            if (q < quads)
-                c[k] = code[q], from[k] = last[q], to[k] = next[q];
-        for (int k = 0, q = first; k < STRAND_QUADS; k++, q += strands) {
-            if (q >= quads)
-                continue;
-            for (int i = 0; i < QUAD; i++) {
-                float &cell = c[k].cell[i];
-                cell = fused(pull, cell_offset(from[k].cell[i], cell, gaps), cell);
-                float offset = cell_offset(to[k].cell[i], cell, gaps);
-                sum = fused(offset, offset, sum);
-            }
-            code[q] = c[k];
-        }
+DEVICE Nearest elect_in_grid(const Online &online, Board *board, Nearest own, int row) {
+    if (threadIdx.x % 32 == 0)
+        board->of_warp[threadIdx.x / 32] = own;
+    __syncthreads();
+    if (threadIdx.x < 32) {
+        uint64_t *slots = (uint64_t *)online.map.workspace + (row & 1) * SLOTS;
+        uint64_t word =
+            tagged(warp_nearest(board->of_warp[min(threadIdx.x, blockDim.x / 32 - 1)]), row);
+        if (threadIdx.x == 0)
+            store_word(slots + blockIdx.x, word);
+        own = collect(word, gridDim.x, [=](unsigned slot) { return load_word(slots + slot); });
+        if (threadIdx.x == 0)
+            board->winner = own;
     }
-    return sum;
+    __syncthreads();
+    return board->winner;
 }
 
-/* What a thread works on: strand `strand` of every `teams`-th node of its block, from `team`. */
+/* What a thread works on: one strand of every `teams`-th node of its block, from node `team`. */
 struct Share {
+    const Online &online;
     int nodes, quads, strands, teams, team, strand;
-    int x, y, x_step, y_step;
+    int x, y;
     Cells *codes;
+
+    __device__ explicit Share(const Online &of) : online(of) {
+        int first = (int)blockIdx.x * online.nodes, width = online.map.lattice.width;
+        nodes = min(online.nodes, lattice_nodes(online.map.lattice) - first);
+        quads = map_stride(&online.map) / QUAD;
+        strands = map_strands(&online.map);
+        teams = (int)blockDim.x / strands;
+        team = (int)threadIdx.x / strands, strand = (int)threadIdx.x % strands;
+        x = (first + team) % width, y = (first + team) / width;
+        codes = (Cells *)online.map.codes + (int64_t)first * quads;
+    }
+
+    /* Past the last row, the last again. */
+    __device__ const Cells *row_at(int row) const {
+        return (const Cells *)online.map.rows + (int64_t)min(row, online.count - 1) * quads;
+    }
+
+    __device__ float pull(MapStep step, int own_x, int own_y, unsigned winner) const {
+        float square = lattice_square_between(online.map.lattice, own_x, own_y,
+                                              (int)(winner & ((1U << online.x_bits) - 1)),
+                                              (int)(winner >> online.x_bits));
+        return step_pull(step, square, online.map.bubble);
+    }
+
+    __device__ Nearest total(float square, int own_x, int own_y, bool real) const {
+        for (int half = MOST_STRANDS / 2; half > 0; half /= 2)
+            if (half < strands)
+                square += __shfl_xor_sync(WHOLE_WARP, square, half);
+        return {__float_as_uint(real ? square : INFINITY),
+                (unsigned)(own_y << online.x_bits | own_x)};
+    }
 };
 
-DEVICE Share find_share(const Online &online) {
-    const DeviceMap &map = online.map;
-    int first = (int)blockIdx.x * online.nodes, width = map.lattice.width;
-    int strands = map_strands(&map), teams = (int)blockDim.x / strands;
-    int team = (int)threadIdx.x / strands, quads = map_stride(&map) / QUAD;
-    return {min(online.nodes, lattice_nodes(map.lattice) - first),
-            quads,
-            strands,
-            teams,
-            team,
-            (int)threadIdx.x % strands,
-            (first + team) % width,
-            (first + team) / width,
-            teams % width,
-            teams / width,
-            (Cells *)map.codes + (int64_t)first * quads};
-}
+/* One strand of one node for each thread, with its offsets from the last row, and the next row. */
+template <bool gaps> struct InRegisters : Share {
+    Cells code[STRAND_QUADS] = {}, offsets[STRAND_QUADS] = {}, next[STRAND_QUADS] = {};
 
-template <bool gaps>
-DEVICE Nearest advance(const Online &online, const Share &share, Cells *codes, const Cells *last,
-                       const Cells *next, MapStep step, unsigned winner) {
-    Lattice lattice = online.map.lattice;
-    int winner_x = (int)(winner & ((1U << online.x_bits) - 1));
-    int winner_y = (int)(winner >> online.x_bits);
-    Nearest nearest = {__float_as_uint(INFINITY), 0};
-#pragma unroll 1
-    for (int node = share.team, x = share.x, y = share.y; node - share.team < share.nodes;
-         node += share.teams) {
-        float pull = step_pull(step, lattice_square_between(lattice, x, y, winner_x, winner_y),
-                               online.map.bubble);
-        bool real = node < share.nodes;
-        float square = advance_strand<gaps>(codes + (int64_t)node * share.quads, last, next, pull,
-                                            share.strand, real ? share.quads : 0, share.strands);
-#pragma unroll 1
-        for (int half = share.strands / 2; half > 0; half /= 2)
-            square += __shfl_xor_sync(WHOLE_WARP, square, half);
-        if (real && __float_as_uint(square) < nearest.square)
-            nearest = {__float_as_uint(square), (unsigned)(y << online.x_bits | x)};
-        x += share.x_step, y += share.y_step;
-        if (x >= lattice.width)
-            x -= lattice.width, y++;
+    __device__ explicit InRegisters(const Online &of) : Share(of) {
+        if (team < nodes)
+            fetch(code, codes + (int64_t)team * quads);
+        fetch(next, row_at(0));
     }
-    return warp_nearest(nearest);
-}
 
-DEVICE void copy_cells(Cells *to, const Cells *from, int count) {
-    for (int i = (int)threadIdx.x; i < count; i += (int)blockDim.x)
-        to[i] = from[i];
-}
+    __device__ void fetch(Cells *to, const Cells *from) {
+        for (int k = 0; k < STRAND_QUADS; k++)
+            if (strand + k * strands < quads)
+                to[k] = from[strand + k * strands];
+    }
 
-/* The last threads do it, since the first are busy with the exchange. */
-DEVICE void fetch_row(const Online &online, Cells *ring, int row, int quads) {
-    const Cells *from = (const Cells *)online.map.rows + (int64_t)row * quads;
+    __device__ Nearest advance(int, MapStep step, unsigned winner) {
+        float share = pull(step, x, y, winner), square = 0;
+        for (int k = 0; k < STRAND_QUADS; k++)
+            for (int i = 0; i < QUAD; i++) {
+                float &cell = code[k].cell[i], &offset = offsets[k].cell[i];
+                cell = fused(share, offset, cell);
+                offset = cell_offset(next[k].cell[i], cell, gaps);
+                square = fused(offset, offset, square);
+            }
+        return total(square, x, y, team < nodes);
+    }
+
+    __device__ void look_ahead(int row) {
+        fetch(next, row_at(row));
+    }
+
+    __device__ void finish() {
+        for (int k = 0; k < STRAND_QUADS; k++)
+            if (team < nodes && strand + k * strands < quads)
+                codes[(int64_t)team * quads + strand + k * strands] = code[k];
+    }
+};
+
+struct InMemory : Share {
+    Cells *kept;
+
+    __device__ explicit InMemory(const Online &of) : Share(of) {
+        kept = online.on_chip ? (Cells *)dynamic_shared_memory() : codes;
+        copy(kept, codes);
+    }
+
+    __device__ void copy(Cells *to, const Cells *from) const {
+        for (int i = (int)threadIdx.x; online.on_chip && i < nodes * quads; i += (int)blockDim.x)
+            to[i] = from[i];
+    }
+
+    /* All of a round's loads are under way before the first is needed. */
+    __device__ float advance_strand(Cells *code, int row, float share) const {
+        const Cells *last = row_at(max(row - 1, 0)), *next = row_at(row);
+        float square = 0;
 #pragma unroll 1
-    for (int q = (int)(blockDim.x - 1 - threadIdx.x); q < quads && row < online.count;
-         q += (int)blockDim.x)
-        start_wide_copy((double2 *)(ring + row % RING * quads + q), (const double2 *)(from + q));
-    close_copy_batch();
-}
+        for (int first = strand; first < quads; first += STRAND_QUADS * strands) {
+            Cells own[STRAND_QUADS];
+            for (int k = 0; k < STRAND_QUADS; k++)
+                own[k] = code[first + k * strands < quads ? first + k * strands : first];
+            for (int k = 0, q = first; k < STRAND_QUADS && q < quads; k++, q += strands) {
+                Cells from = last[q], to = next[q];
+                for (int i = 0; i < QUAD; i++) {
+                    float &cell = own[k].cell[i];
+                    cell = fused(share, cell_offset(from.cell[i], cell, true), cell);
+                    float offset = cell_offset(to.cell[i], cell, true);
+                    square = fused(offset, offset, square);
+                }
+                code[q] = own[k];
+            }
+        }
+        return square;
+    }
 
-template <bool on_chip, bool gaps>
+    __device__ Nearest advance(int row, MapStep step, unsigned winner) const {
+        int width = online.map.lattice.width, x_step = teams % width, y_step = teams / width;
+        Nearest nearest = {__float_as_uint(INFINITY), 0};
+#pragma unroll 1
+        for (int node = team, own_x = x, own_y = y; node - team < nodes; node += teams) {
+            float square = node < nodes ? advance_strand(kept + (int64_t)node * quads, row,
+                                                         pull(step, own_x, own_y, winner))
+                                        : 0;
+            Nearest own = total(square, own_x, own_y, node < nodes);
+            nearest = own.square < nearest.square ? own : nearest;
+            own_x += x_step, own_y += y_step;
+            if (own_x >= width)
+                own_x -= width, own_y++;
+        }
+        return nearest;
+    }
+
+    /* Brings the row into the cache during the exchange. */
+    __device__ void look_ahead(int row) const {
+        if ((int)threadIdx.x < quads)
+            touch(row_at(row) + threadIdx.x);
+    }
+
+    __device__ void finish() const {
+        copy(codes, kept);
+    }
+};
+
+template <typename Nodes>
 static __global__ void __launch_bounds__(MOST_THREADS, 1)
     make_steps(const __grid_constant__ Online online) {
     __shared__ Board board;
-    const Share share = find_share(online);
-    int quads = share.quads;
-    Cells *rows = on_chip ? (Cells *)dynamic_shared_memory() : (Cells *)online.map.rows;
-    Cells *codes = on_chip ? rows + RING * quads : share.codes;
-    if (on_chip) {
-        for (int row = 0; row < RING - 1; row++)
-            fetch_row(online, rows, row, quads);
-        copy_cells(codes, share.codes, share.nodes * quads);
-        finish_copies();
-    }
-    if (threadIdx.x < 32)
-        board.slots[0][threadIdx.x] = board.slots[1][threadIdx.x] = 0;
+    Nodes nodes(online);
+    for (unsigned slot = threadIdx.x; slot < SLOTS; slot += blockDim.x)
+        board.slots[0][slot] = board.slots[1][slot] = 0;
     sync_cluster();
     MapStep step = {};
+    Nearest winner = {};
     double travel = 0;
-    for (int row = 0, winner = 0;; row++) {
-        int last = max(row - 1, 0), next = min(row, online.count - 1);
-        MapStep coming = online.map.steps[next];
-        Nearest nearest = advance<gaps>(
-            online, share, codes, rows + (on_chip ? last % RING : (int64_t)last) * quads,
-            rows + (on_chip ? next % RING : (int64_t)next) * quads, step, winner);
-        if (threadIdx.x % 32 == 0)
-            board.of_warp[threadIdx.x / 32] = nearest;
-        __syncthreads();
+    for (int row = 0;; row++) {
+        Nearest own = warp_nearest(nodes.advance(row, step, winner.place));
+        if (blockIdx.x == 0 && threadIdx.x >= blockDim.x - 32)
+            travel += sqrtf(__uint_as_float(winner.square));
         if (row == online.count)
             break;
-        if (threadIdx.x < 32 && (nearest = elect(online, &board, row), threadIdx.x == 0))
-            board.winner = nearest;
-        if (on_chip) {
-            fetch_row(online, rows, row + RING - 1, quads);
-            finish_older_copies();
-        }
-        __syncthreads();
-        step = coming, winner = (int)board.winner.place;
-        if (blockIdx.x == 0 && threadIdx.x == blockDim.x - 1)
-            travel += sqrtf(__uint_as_float(board.winner.square));
+        step = online.map.steps[row];
+        nodes.look_ahead(row + 1);
+        winner = online.clustered ? elect_in_cluster(&board, own, row)
+                                  : elect_in_grid(online, &board, own, row);
     }
-    if (on_chip)
-        copy_cells(share.codes, codes, share.nodes * quads);
+    sync_cluster();
+    nodes.finish();
     if (blockIdx.x == 0 && threadIdx.x == blockDim.x - 1)
         *online.map.travel += travel;
-    sync_cluster();
 }
 
-/* Off the chip, looking for gaps costs no time. */
-static void (*const KERNELS[])(Online) = {make_steps<false, true>, make_steps<true, false>,
-                                          make_steps<true, true>};
+typedef void Kernel(Online);
+static Kernel *const IN_REGISTERS[] = {make_steps<InRegisters<false>>,
+                                       make_steps<InRegisters<true>>};
 
 static size_t shared_room(const Gpu *gpu) {
     return gpu->block_shared - 2 * sizeof(Board);
 }
 
-int64_t map_online_bytes(const Gpu *) {
-    return 2 * MOST_BLOCKS * sizeof(uint64_t) * MOST_BLOCKS; // TUNE
+int64_t map_online_bytes() {
+    return sizeof(Board::slots);
+}
+
+static bool has_clusters(Gpu *gpu) {
+    return load_kernel(gpu, IN_REGISTERS[0]).ptxVersion >= 90;
 }
 
 void map_online_load(Gpu *gpu) {
-    for (auto *kernel : KERNELS) {
-            check(gpu, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                            (int)shared_room(gpu)));
-            if (getenv("X_CL")) check(gpu, cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1)); // TUNE
-        }
+    check(gpu,
+          cudaFuncSetAttribute(make_steps<InMemory>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               (int)shared_room(gpu)));
+    for (Kernel *kernel : IN_REGISTERS) {
+        load_kernel(gpu, kernel);
+        if (has_clusters(gpu))
+            check(gpu,
+                  cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+    }
 }
 
-/* An exchange takes as long as a pass of a block over a few thousand cells, and one through global
- * memory several times as long. */
-static int choose_blocks(Gpu *gpu, const DeviceMap *map, bool *clustered) {
-    const int64_t few = 4096, many = 16384;
-    int64_t cells = (int64_t)lattice_nodes(map->lattice) * (map_stride(map) + STRAND_QUADS * QUAD);
-    *clustered = cells > 2 * few && cells <= CLUSTER * many &&
-                 load_kernel(gpu, KERNELS[0]).ptxVersion >= 90;
-    if (getenv("X_CL")) return *clustered = true, atoi(getenv("X_CL")); // TUNE
-    if (getenv("X_BL")) return *clustered = false, atoi(getenv("X_BL")); // TUNE
-    if (*clustered)
-        return CLUSTER;
-    return cells <= many ? 1 : (int)smaller(cells / few, smaller(gpu->processors, MOST_BLOCKS));
+static int largest_cluster(Gpu *gpu, Kernel *kernel) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(MOST_CLUSTER);
+    config.blockDim = dim3(MOST_THREADS);
+    int size = 1;
+    if (has_clusters(gpu))
+        check(gpu, cudaOccupancyMaxPotentialClusterSize(&size, kernel, &config));
+    return (int)larger(1, smaller(size, MOST_CLUSTER));
+}
+
+static void divide(Online *online, int64_t blocks, cudaLaunchConfig_t *config) {
+    int nodes = lattice_nodes(online->map.lattice);
+    online->nodes = (int)pieces(nodes, blocks);
+    int64_t strands = (int64_t)online->nodes * map_strands(&online->map);
+    config->gridDim = dim3((unsigned)pieces(nodes, online->nodes));
+    config->blockDim = dim3(32 * (unsigned)pieces(strands, 32 * pieces(strands, MOST_THREADS)));
+}
+
+static Kernel *arrange(Gpu *gpu, Online *online, cudaLaunchConfig_t *config) {
+    const DeviceMap *map = &online->map;
+    int strands = map_strands(map);
+    int64_t blocks = pieces((int64_t)lattice_nodes(map->lattice) * strands, LEAST_THREADS);
+    Kernel *kernel = IN_REGISTERS[map->gaps];
+    auto fits = [&] {
+        return map->inputs <= strands * STRAND_QUADS * QUAD &&
+               (int64_t)online->nodes * strands <= MOST_THREADS;
+    };
+    divide(online, smaller(blocks, largest_cluster(gpu, kernel)), config);
+    online->clustered = fits() && config->gridDim.x * config->blockDim.x <= 32 * SLOTS;
+    if (!online->clustered)
+        divide(online, smaller(blocks, smaller(gpu->processors, SLOTS)), config);
+    if (fits())
+        return kernel;
+    size_t shared = (size_t)online->nodes * map_stride(map) * sizeof(float);
+    online->on_chip = shared <= shared_room(gpu);
+    config->dynamicSmemBytes = online->on_chip ? shared : 0;
+    return make_steps<InMemory>;
 }
 
 void map_online(Backend *backend, const DeviceMap *map, int64_t count) {
     Gpu *gpu = (Gpu *)backend;
-    Online online = {*map, (int)count, 0, 0, false, getenv("X_PUSH") ? atoi(getenv("X_PUSH")) : 0};
-    int nodes = lattice_nodes(map->lattice);
-    online.nodes = (int)pieces(nodes, choose_blocks(gpu, map, &online.clustered));
+    Online online = {*map, (int)count, 0, 0, false, false};
     while (1 << online.x_bits < map->lattice.width)
         online.x_bits++;
-    int64_t strands = (int64_t)online.nodes * map_strands(map);
-    size_t shared = (size_t)(RING + online.nodes) * map_stride(map) * sizeof(float);
-    bool on_chip = shared <= shared_room(gpu);
-
     cudaLaunchConfig_t config = {};
-    config.gridDim = dim3((unsigned)pieces(nodes, online.nodes));
-    config.blockDim = dim3(32 * (unsigned)pieces(strands, 32 * pieces(strands, MOST_THREADS)));
-    config.dynamicSmemBytes = on_chip ? shared : 0;
-    config.stream = gpu->stream;
+    Kernel *kernel = arrange(gpu, &online, &config);
     /* Either way, all blocks run at once. */
     cudaLaunchAttribute together = {};
     together.id =
@@ -294,9 +339,10 @@ void map_online(Backend *backend, const DeviceMap *map, int64_t count) {
         together.val.clusterDim = {config.gridDim.x, 1, 1};
     else
         together.val.cooperative = 1;
+    config.stream = gpu->stream;
     config.attrs = &together;
-    config.numAttrs = 1;
-    backend->device.clear(&backend->device, map->workspace, map_online_bytes(gpu));
+    config.numAttrs = config.gridDim.x > 1;
+    backend->device.clear(&backend->device, map->workspace, map_online_bytes());
     if (gpu->status == MARQ_OK)
-        check(gpu, cudaLaunchKernelEx(&config, KERNELS[on_chip ? 1 + map->gaps : 0], online));
+        check(gpu, cudaLaunchKernelEx(&config, kernel, online));
 }

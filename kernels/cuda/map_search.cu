@@ -3,17 +3,16 @@
  * the nodes that come within a row's limit, and measures those that stay there exactly. Both
  * operands are stored in the order of the lanes that need them. */
 #include <float.h>
-#include <stdlib.h>
 
 #include "kernels/cuda/map.cuh"
 #include "kernels/cuda/map_instructions.cuh"
 #include "kernels/map_formulas.h"
 
 constexpr int TILE = 64, MOST_WARPS = 8, PACK_THREADS = 256;
-constexpr int DEPTH = 16;      /* features in a slice, which is one multiplication's worth */
-constexpr int SLICE = 4 * 32;  /* uint4s that hold a slice of a tile or a chunk */
-constexpr int OWN_ROWS = 8;    /* a lane has scores for the rows lane / 4 + 8 r, */
-constexpr int OWN_NODES = 16;  /* and in a chunk for the nodes lane % 4 + 4 i */
+constexpr int DEPTH = 16;     /* features in a slice, which is one multiplication's worth */
+constexpr int SLICE = 4 * 32; /* uint4s that hold a slice of a tile or a chunk */
+constexpr int OWN_ROWS = 8;   /* a lane has scores for the rows lane / 4 + 8 r, */
+constexpr int OWN_NODES = 16; /* and in a chunk for the nodes lane % 4 + 4 i */
 constexpr int QUEUE = 768, CHUNK_ENTRIES = 32 * OWN_ROWS;
 /* Features are multiplied by SCALE, to keep small ones clear of half precision's underflow. */
 constexpr float SCALE = 1024, LARGEST_HALF = 65504, HALF_FLOOR = 0x1p-25F / SCALE;
@@ -198,32 +197,51 @@ DEVICE const uint4 *chunk_codes(const Search &search, int chunk) {
     return search.codes + (int64_t)chunk * search.slices * SLICE + threadIdx.x % 32;
 }
 
-/* `ahead` comes with this chunk's first slice, and leaves with that of the next. */
-DEVICE void score_chunk(const Search &search, const uint4 *tile, int chunk, int next,
-                        Operands &ahead, ChunkScores &scores) {
+/* What a chunk begins with, loaded while the one before is finished. */
+struct Opening {
+    Operands operands;
+    Cells halves[OWN_NODES / QUAD];
+};
+
+DEVICE void load_halves(const Search &search, int chunk, Opening &opening) {
     const Cells *halves = (const Cells *)(search.halves + chunk * MAP_CHUNK) + threadIdx.x % 4 * 4;
-    for (int q = 0; q < OWN_NODES / QUAD; q++) {
-        Cells four = halves[q];
-        for (int r = 0; r < OWN_ROWS; r++)
-            for (int i = 0; i < QUAD; i++)
-                score_at(scores, r, QUAD * q + i) = four.cell[i];
-    }
+    for (int q = 0; q < OWN_NODES / QUAD; q++)
+        opening.halves[q] = halves[q];
+}
+
+/* Two sets of operands take turns, so that each slice is loaded during the one before. */
+DEVICE void score_chunk(const Search &search, const uint4 *tile, int chunk, int next,
+                        Opening &opening, ChunkScores &scores) {
     const uint4 *codes = chunk_codes(search, chunk), *following = chunk_codes(search, next);
-#pragma unroll 1
-    for (int slice = 1; slice <= search.slices; slice++) {
-        Operands operands = ahead;
+    auto load = [&](int slice) {
         bool more = slice < search.slices;
-        ahead = load_operands(tile + (more ? slice * SLICE : 0),
-                              more ? codes + slice * SLICE : following);
-        multiply_slice(scores, operands);
+        return load_operands(tile + (more ? slice * SLICE : 0),
+                             more ? codes + slice * SLICE : following);
+    };
+    Operands &even = opening.operands, odd = load(1);
+    for (int r = 0; r < OWN_ROWS; r++)
+        for (int i = 0; i < OWN_NODES; i++)
+            score_at(scores, r, i) = opening.halves[i / QUAD].cell[i % QUAD];
+    multiply_slice(scores, even);
+#pragma unroll 1
+    for (int slice = 1; slice < search.slices; slice += 2) {
+        even = load(slice + 1);
+        multiply_slice(scores, odd);
+        if (slice + 1 == search.slices)
+            break;
+        odd = load(slice + 2);
+        multiply_slice(scores, even);
     }
+    load_halves(search, next, opening);
+    if (search.slices % 2)
+        even = odd;
 }
 
 DEVICE float least_score(ChunkScores &scores, int r) {
     float least[QUAD];
     for (int i = 0; i < OWN_NODES; i++)
-        least[i % QUAD] = i < QUAD ? score_at(scores, r, i)
-                                   : fminf(least[i % QUAD], score_at(scores, r, i));
+        least[i % QUAD] =
+            i < QUAD ? score_at(scores, r, i) : fminf(least[i % QUAD], score_at(scores, r, i));
     return fminf(fminf(least[0], least[1]), fminf(least[2], least[3]));
 }
 
@@ -290,12 +308,13 @@ DEVICE void search_tile(const Search &search, int64_t first, bool seconds, const
     float limits[OWN_ROWS];
     for (int r = 0; r < OWN_ROWS; r++)
         limits[r] = desk->limit[threadIdx.x % 32 / 4 + 8 * r];
-    Operands ahead = load_operands(tile, chunk_codes(search, 0));
+    Opening opening = {load_operands(tile, chunk_codes(search, 0)), {}};
+    load_halves(search, 0, opening);
     for (int left = search.chunks, chunk = 0, length = 0; left > 0; left--) {
         int next = chunk + search.chunk_step;
         next -= next < search.chunks ? 0 : search.chunks;
         ChunkScores scores;
-        score_chunk(search, tile, chunk, next, ahead, scores);
+        score_chunk(search, tile, chunk, next, opening, scores);
 #pragma unroll
         for (int r = 0; r < OWN_ROWS; r++)
             length = shortlist(scores, r, chunk, seconds, &limits[r], desk, length);
@@ -316,7 +335,8 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     int warps = (int)blockDim.x / 32, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     Desk *desks = (Desk *)dynamic_shared_memory();
     int64_t worker = warp * gridDim.x + blockIdx.x, size = (int64_t)search.slices * SLICE;
-    uint4 *tile = search.tiles ? search.tiles + worker * size : (uint4 *)(desks + warps) + warp * size;
+    uint4 *tile =
+        search.tiles ? search.tiles + worker * size : (uint4 *)(desks + warps) + warp * size;
     uint64_t *keys = seconds ? search.map.seconds : search.map.winners;
     for (int64_t first = worker * TILE; first < count; first += warps * gridDim.x * TILE) {
         open_tile(search, first, count, seconds, tile, desks + warp);
@@ -335,7 +355,6 @@ static Search plan_search(const Gpu *gpu, const DeviceMap *map, Supply *supply, 
                             pieces(tiles, blocks));
     size_t tile = slices * SLICE * sizeof(uint4);
     bool on_chip = warps * (sizeof(Desk) + tile) <= gpu->block_shared;
-    if (getenv("X_OFF")) on_chip = false; // TUNE
     *grid = {blocks, 1, 32 * (int)warps, warps * (sizeof(Desk) + (on_chip ? tile : 0))};
     return {*map,
             chunks,

@@ -136,13 +136,16 @@ def contest(rows: Array, size: Size, seed: int, marq: Path, folder: Path) -> dic
     online_epochs = max(2, EPOCHS * 1000 // max(len(rows), 1000))
 
     def ours(line: str) -> Array:
-        line += f" --map {size[0]}x{size[1]} --radius {radius} --final-radius 1 --seed {seed}"
-        som(marq, data, f"{line} --schedule linear -o {folder / 'map.h5'}")
+        common = f"--map {size[0]}x{size[1]} --radius {radius} --final-radius 1 --seed {seed}"
+        som(marq, data, f"{common} {line} --schedule linear -o {folder / 'map.h5'}")
         with h5py.File(folder / "map.h5") as file:
             return file["map/codes"][()]
 
     start = ours("--map-start rows --iterations 0")
-    online = f"--mode online --iterations {online_epochs} --rate 0.5 --final-rate 1e-9"
+    # MiniSom's last step comes one before the end of its schedule.
+    left = 1 / (online_epochs * len(rows))
+    online = f"--mode online --iterations {online_epochs} --rate 0.5 --final-rate {0.5 * left}"
+    online += f" --final-radius {1 + (radius - 1) * left}"
     maps = {
         "batch, Somoclu": train_somoclu(rows, start, size, radius, EPOCHS),
         "batch, marq": ours(f"--iterations {EPOCHS} --map-start rows"),

@@ -280,6 +280,36 @@ static void an_ensemble_predicts_from_arrays(void **state) {
     marq_free(model);
 }
 
+static void a_map_of_shares_is_that_of_the_whole(void **state) {
+    enum { WIDTH = 5, NODE = 3 };
+    Fixture *fixture = *state;
+    marq_context *solo = NULL;
+    assert_int_equal(marq_open(&solo, true), MARQ_OK);
+    /* The last rank has no rows, unless it is the only one. */
+    int rank = marq_rank(fixture->context), ranks = marq_ranks(fixture->context);
+    int each = ROWS / (ranks > 1 ? ranks - 1 : 1), first = (int)fmin(ROWS, rank * each);
+    marq_data whole = rows(fixture, fixture->classes, 0, ROWS);
+    marq_data share = rows(fixture, fixture->classes, first, (int)fmin(ROWS, first + each));
+    marq_settings settings = marq_defaults();
+    settings.map = "6x5";
+    settings.task = MARQ_CLASSIFY;
+    marq_model *models[2] = {0};
+    marq_result result;
+    double predictions[2][ROWS * WIDTH];
+    assert_int_equal(marq_train(solo, &whole, &settings, models, NULL), MARQ_BAD_INPUT);
+    assert_int_equal(marq_som(solo, &whole, &settings, models, NULL), MARQ_OK);
+    assert_int_equal(marq_som(fixture->context, &share, &settings, models + 1, &result), MARQ_OK);
+    assert_true(result.train.accuracy > 0.85 && result.train.quantization_error < 0.5);
+    for (int m = 0; m < 2; m++) {
+        assert_int_equal(marq_prediction_width(models[m]), WIDTH);
+        assert_int_equal(marq_predict(solo, models[m], &whole, NULL, predictions[m]), MARQ_OK);
+        marq_free(models[m]);
+    }
+    for (int n = 0; n < ROWS; n++)
+        assert_true(predictions[0][n * WIDTH + NODE] == predictions[1][n * WIDTH + NODE]);
+    marq_close(solo);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_fit_arrays),
@@ -287,6 +317,7 @@ int main(void) {
         cmocka_unit_test(a_saved_classifier_predicts_the_same),
         cmocka_unit_test(pretraining_alone_gives_features),
         cmocka_unit_test(an_ensemble_predicts_from_arrays),
+        cmocka_unit_test(a_map_of_shares_is_that_of_the_whole),
         cmocka_unit_test(progress_on_one_rank_stops_all),
         cmocka_unit_test(a_search_of_shares_acts_as_one_of_the_whole),
         cmocka_unit_test(failures_leave_a_message_and_a_usable_context)};
