@@ -6,7 +6,7 @@
 #include "io/dataset_layout.h"
 
 /* SPARE_BYTES is more than HDF5 holds back in its caches. */
-enum { CHUNK_CELLS = 1 << 12, BLOCK_CELLS = 1 << 17, SPARE_BYTES = 1 << 20 };
+enum { CHUNK_CELLS = 1 << 14, BLOCK_CELLS = 1 << 17, SPARE_BYTES = 1 << 20 };
 
 typedef struct {
     hid_t id;
@@ -75,10 +75,12 @@ static void recall_origin(Hdf5 *h5, const Part *part, const Source *table, int *
     tag(h5, part, ORIGIN_TARGETS_ATTRIBUTE, table->origin_targets);
 }
 
-static void create_part(Hdf5 *h5, Part *part, const char *path, hid_t type) {
+static void create_part(Hdf5 *h5, Part *part, const char *path, hid_t type, int64_t rows) {
     hsize_t width = (hsize_t)part->width;
     hsize_t shape[2] = {0, width}, most[2] = {H5S_UNLIMITED, width};
     hsize_t chunk[2] = {CHUNK_CELLS / width + 1, width};
+    if (rows > 0 && (hsize_t)rows < *chunk)
+        *chunk = (hsize_t)rows;
     hid_t space = hdf5_keep(h5, H5Screate_simple(2, shape, most));
     hid_t creation = hdf5_creation(h5, H5P_DATASET_CREATE);
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
@@ -99,7 +101,7 @@ static marq_status create_file(DatasetWriter *writer, const Source *table, const
         if (writer->parts[p].width == 0)
             continue;
         create_part(h5, &writer->parts[p], p ? TARGETS_PATH : INPUTS_PATH,
-                    table->single && !p ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE);
+                    table->single && !p ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, table->rows);
         label_part(h5, &writer->parts[p], table->columns, names);
         if (table->origin_columns)
             recall_origin(h5, &writer->parts[p], table, numbers);

@@ -7,7 +7,7 @@
 #include "io/number.h"
 #include "io/text_reader.h"
 
-enum { UNUSED = '0', DATA = '1', CLASS = '3', KEY = '9' };
+enum { UNUSED = '0', DATA = '1', CLASS = '3', KEY = '9', MOST_TITLES = 5 };
 
 typedef struct {
     double rows, columns;
@@ -26,8 +26,18 @@ static bool next_header_line(Cursor *cursor, Record *record) {
     return true;
 }
 
+/* Past any titles. */
+static Cursor header_start(const Opening *opening) {
+    Cursor start = text_start(&opening->window), after = start;
+    Record record;
+    for (int i = 0; i < MOST_TITLES && next_words(&after, &record); i++, start = after)
+        if (*record.start == '%' || is_digit(*record.start))
+            break;
+    return start;
+}
+
 static bool is_esom(const Opening *opening) {
-    Cursor cursor = text_start(&opening->window);
+    Cursor cursor = header_start(opening);
     Record record;
     double rows = 0;
     if (!next_header_line(&cursor, &record) || !read_sizes(&record, 1, &rows))
@@ -102,7 +112,7 @@ static void set_type(Source *source, int position, char type) {
     column->kind = type == KEY ? COLUMN_IDENTIFIER : column->kind;
     column->classes = type == CLASS;
     column->is_target = type == CLASS && position == source->column_count - 1;
-    column->unused = type != DATA && !column->is_target;
+    column->unused = type != DATA && type != KEY && !column->is_target;
 }
 
 static const char *list_types(Source *source, const Header *header) {
@@ -119,7 +129,7 @@ static const char *list_types(Source *source, const Header *header) {
 static marq_status open_esom(Source *source, Opening *opening, Error *error) {
     Header header = {0};
     Dialect marks = {0};
-    TRY(read_header(source->path, text_start(&opening->window), &header, error));
+    TRY(read_header(source->path, header_start(opening), &header, error));
     TRY(choose_marks(source, opening->options, &header.layout, &marks, error));
     const char *types = list_types(source, &header);
     TRY(arena_check(&source->reader->arena, error));

@@ -28,20 +28,21 @@ static bool numbers_its_rows(Sample sample) {
     return true;
 }
 
-static bool is_zeros_and_ones(Sample sample) {
-    int64_t zeros = 0, ones = 0;
+static bool is_two_labels(Sample sample, double low) {
+    int64_t lows = 0, ones = 0;
     for (int64_t n = 0; n < sample.count; n++) {
-        zeros += sample.cells[n * sample.stride] == 0;
+        lows += sample.cells[n * sample.stride] == low;
         ones += sample.cells[n * sample.stride] == 1;
     }
-    return zeros && ones && zeros + ones == sample.count;
+    return lows && ones && lows + ones == sample.count;
 }
 
 static bool could_be_identifier(const Variable *input) {
     const char *word = input->name + strlen(input->name);
     while (word > input->name && !strchr("_ .-", word[-1]))
         word--;
-    return !input->category_count && (input->position == 0 || strcasecmp(word, "id") == 0);
+    return !input->category_count &&
+           (input->position == 0 || strcasecmp(word, "id") == 0 || strcasecmp(word, "date") == 0);
 }
 
 void advise_on_columns(const marq_context *context, const marq_settings *settings, Sheet *sheet,
@@ -59,13 +60,14 @@ void advise_on_columns(const marq_context *context, const marq_settings *setting
                          "%s: column '%s' is an input, but looks like an identifier or a row "
                          "number; --ignore %d leaves it out",
                          sheet->table.path, model->inputs[i].name, placement.inputs[i] + 1);
-    if (settings->task == MARQ_AUTO && settings->loss == MARQ_AUTO && !sheet->labels &&
-        !model_classes(model) && model->target_count == 1 &&
-        is_zeros_and_ones((Sample){sheet->cells + placement.targets[0], rows, width}))
-        context_note(context,
-                     "%s: the target '%s' is fitted as a number; if its 0 and 1 are classes, give "
-                     "--task classify",
-                     sheet->table.path, model->targets->name);
+    bool by_default = settings->task == MARQ_AUTO && settings->loss == MARQ_AUTO &&
+                      !sheet->labels && !model_classes(model) && model->target_count == 1;
+    for (int low = -1; by_default && low <= 0; low++)
+        if (is_two_labels((Sample){sheet->cells + placement.targets[0], rows, width}, low))
+            context_note(context,
+                         "%s: the target '%s' is fitted as a number; if its %d and 1 are classes, "
+                         "give --task classify",
+                         sheet->table.path, model->targets->name, low);
 }
 
 static void note_idle(const marq_context *context, bool idle, const char *option,

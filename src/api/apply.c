@@ -60,7 +60,8 @@ static marq_status stream_open(Stream *stream, const marq_data *data, const marq
     Sheet *sheet = &stream->sheet;
     marq_settings settings;
     AGREE(context, settings_take(given, &settings, &context->error));
-
+    if (data->path)
+        AGREE(context, settings_recall_missing(&settings, model, &stream->arena, &context->error));
     settings.weights = with_targets ? settings.weights : NULL;
     stream->closed_loop = settings.closed_loop;
     stream->shown = *stream->model;

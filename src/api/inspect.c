@@ -61,6 +61,10 @@ static json_t *column_json(const Column *column, const Summary *summary, bool de
                             texts_json(column->categories, column->category_count));
     if (column->kind == COLUMN_MIXED)
         put_text(object, "problem", column->problem);
+    if (column->classes)
+        json_object_set_new(object, "coded", json_true());
+    if (column->unused)
+        json_object_set_new(object, "unused", json_true());
     if (column->is_target)
         json_object_set_new(object, "target", json_true());
     return object;

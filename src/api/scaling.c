@@ -15,7 +15,8 @@ static const double REACH = 0.8;
 typedef struct {
     int width;
     double *least, *most, *mean, *deviation;
-    double *unit; /* a power of 2 in which squares neither overflow nor vanish */
+    double *unit;    /* a power of 2 in which squares neither overflow nor vanish */
+    double *inverse; /* of the unit, which is exact */
     double *mass;
     bool *one_hot;
     double common; /* the root of the mean variance of the columns that are numbers */
@@ -32,7 +33,7 @@ static void find_extremes(Comm *comm, const Rows *set, const double *table, Mome
         least[c] = INFINITY, most[c] = -INFINITY;
     for (int64_t n = 0; n < set->count; n++) {
         const double *values = table + stored_row(set, n) * width;
-        for (int c = 0; c < width && row_weight(set->weights, n) > 0; c++) {
+        for (int c = row_weight(set->weights, n) > 0 ? 0 : width; c < width; c++) {
             least[c] = values[c] < least[c] ? values[c] : least[c];
             most[c] = values[c] > most[c] ? values[c] : most[c];
         }
@@ -43,6 +44,7 @@ static void find_extremes(Comm *comm, const Rows *set, const double *table, Mome
         if (least[c] > most[c])
             least[c] = most[c] = 0;
         moments->unit[c] = ldexp(1, ilogb(fmax(DBL_MIN, fmax(-least[c], most[c]))));
+        moments->inverse[c] = 1 / moments->unit[c];
     }
 }
 
@@ -56,7 +58,7 @@ static void average(Comm *comm, const Rows *set, const double *table, const Mome
         const double *values = table + stored_row(set, n) * width;
         double weight = row_weight(set->weights, n);
         for (int c = 0; c < width && weight > 0; c++) {
-            double offset = values[c] / moments->unit[c] - origin[c] / moments->unit[c];
+            double offset = values[c] * moments->inverse[c] - origin[c] * moments->inverse[c];
             if (isnan(offset))
                 continue;
             means[c] += weight * (squared ? offset * offset : offset);
@@ -82,8 +84,8 @@ static void measure(Comm *comm, const Rows *set, const double *values, Moments *
 
 static Moments take_moments(Arena *arena, int width) {
     Moments moments = {.width = width, .one_hot = TAKE(arena, bool, width)};
-    double **fields[] = {&moments.least,     &moments.most, &moments.mean,
-                         &moments.deviation, &moments.unit, &moments.mass};
+    double **fields[] = {&moments.least, &moments.most, &moments.mean,   &moments.deviation,
+                         &moments.unit,  &moments.mass, &moments.inverse};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *fields[i] = TAKE(arena, double, width);
     return moments;

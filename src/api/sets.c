@@ -1,6 +1,7 @@
 #include "api/sets.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 const char *const SET_NAMES[] = {
     [SET_TEST] = "test", [SET_VALIDATION] = "validation", [SET_TRAIN] = "train"};
@@ -42,8 +43,18 @@ Rows set_rows(const RowSet *set) {
                   .weights = set->weights};
 }
 
+/* Faulting small pages in would take as long as reading the rows. */
+static void ask_for_huge_pages(double *values, int64_t count) {
+    enum { HUGE_PAGE = 2 << 20 };
+    int64_t skipped = (int64_t)(-(uintptr_t)values % HUGE_PAGE);
+    int64_t pages = (count * (int64_t)sizeof *values - skipped) / HUGE_PAGE;
+    if (values && pages > 0)
+        (void)madvise((char *)values + skipped, pages * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 void set_take(RowSet *set, const Network *network, bool weighted, Arena *arena) {
     set->inputs = arena_take(arena, set->count, network->inputs * sizeof(double));
+    ask_for_huge_pages(set->inputs, set->count * network->inputs);
     set->targets = arena_take(arena, set->count, network->outputs * sizeof(double));
     set->weights = weighted ? TAKE(arena, double, set->count) : NULL;
 }

@@ -197,6 +197,16 @@ static marq_status inherit(marq_settings *settings, const Option *option, const 
     return MARQ_OK;
 }
 
+marq_status settings_recall_missing(marq_settings *settings, const Model *model, Arena *arena,
+                                    Error *error) {
+    json_t *recorded = settings->missing ? NULL : json_loads(model->settings, 0, NULL);
+    const char *codes = json_string_value(json_object_get(recorded, "missing"));
+    if (codes)
+        settings->missing = arena_text(arena, codes);
+    json_decref(recorded);
+    return arena_check(arena, error);
+}
+
 marq_status settings_inherit(marq_settings *settings, Arena *arena, Error *error) {
     if (settings->init->core.member_count)
         return BAD_INPUT(error, "--init takes one network, and %s is an ensemble",
@@ -208,7 +218,8 @@ marq_status settings_inherit(marq_settings *settings, Arena *arena, Error *error
             status =
                 inherit(settings, option, json_object_get(recorded, option->name), arena, error);
     json_decref(recorded);
-    return status;
+    TRY(status);
+    return settings_recall_missing(settings, &settings->init->core, arena, error);
 }
 
 json_t *settings_json(const marq_settings *settings, unsigned use) {

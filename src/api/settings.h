@@ -12,6 +12,11 @@ marq_status settings_take(const marq_settings *given, marq_settings *settings, E
 /* Takes over what settings->init fixes, and refuses what contradicts it. Text goes in `arena`. */
 marq_status settings_inherit(marq_settings *settings, Arena *arena, Error *error);
 
+/* Takes over the codes for a missing cell that the model was trained with, unless some are given.
+ */
+marq_status settings_recall_missing(marq_settings *settings, const Model *model, Arena *arena,
+                                    Error *error);
+
 /* As marq_set does, with text going in `arena`. */
 marq_status settings_set(marq_settings *settings, const Option *option, const char *text,
                          Arena *arena, Error *error);

@@ -27,6 +27,7 @@ typedef struct {
     Labels **labels; /* for each column: NULL unless its categories are gathered from its numbers */
     double *has_blank; /* for each input: 1 if it has categories and a missing cell */
     bool unlabelled;
+    bool surveys_inputs;
 } Choice;
 
 static bool is_empty(const Column *column) {
@@ -44,7 +45,8 @@ static void mark_default_targets(Choice *choice) {
     const Source *table = choice->table;
     bool marked = table->columns[table->column_count - 1].is_target;
     for (int c = table->column_count - 1; c >= 0; c--) {
-        if (choice->is_ignored[c] || c == choice->sheet->weight_column || table->columns[c].unused)
+        if (choice->is_ignored[c] || c == choice->sheet->weight_column ||
+            table->columns[c].unused || table->columns[c].is_key)
             continue;
         choice->is_target[c] = !marked || table->columns[c].is_target;
         if (!marked)
@@ -62,8 +64,8 @@ static marq_status mark_columns(Choice *choice, const marq_settings *settings, E
     if (table->marks_targets && !settings->target &&
         !table->columns[table->column_count - 1].is_target)
         return BAD_INPUT(error,
-                         "%s has no targets; name a file of them with --labels, a column with "
-                         "--target, or in HDF5 an array other than /targets with --targets-path",
+                         "%s has no targets (in HDF5, no /targets); name a file of them with "
+                         "--labels, a column with --target, or another array with --targets-path",
                          table->path);
     if (settings->target && !choice->sheet->labels)
         TRY(columns_choose(table, "target", settings->target, choice->is_target, error));
@@ -181,7 +183,7 @@ static marq_status gather(Choice *choice, int place, double value) {
 static marq_status survey_row(void *user, int64_t row, const double *cells) {
     (void)row;
     Choice *choice = user;
-    for (int i = 0; i < choice->model->input_count; i++) {
+    for (int i = 0; choice->surveys_inputs && i < choice->model->input_count; i++) {
         int place = choice->placement->inputs[i];
         if (isnan(cells[place]))
             choice->has_blank[i] = 1;
@@ -222,7 +224,7 @@ static marq_status survey(Choice *choice, bool classify) {
     for (int i = 0; i < choice->model->input_count; i++)
         if (has_categories(choice, &choice->table->columns[placement->inputs[i]])) {
             (void)plan_labels(choice, placement->inputs[i]);
-            needed = true;
+            needed = choice->surveys_inputs = true;
         }
     if (!needed)
         return MARQ_OK;

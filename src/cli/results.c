@@ -331,6 +331,10 @@ static void print_column(const json_t *column, int name_width) {
         printf("; %.0f infinite", number(column, "infinite"));
     print_list(json_object_get(column, "categories"));
     print_safely(text(column, "problem"));
+    for (const char *const *mark = (const char *[]){"target", "coded", "unused", NULL}; *mark;
+         mark++)
+        if (json_object_get(column, *mark))
+            printf(" (%s)", *mark);
     putchar('\n');
 }
 

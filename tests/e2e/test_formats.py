@@ -66,7 +66,14 @@ def write_every_format(table):
         file.create_dataset("run/x", data=x, compression="lzf", shuffle=True, fletcher32=True)
         file.create_dataset("run/y", data=y, compression="gzip")
     return [
-        *("fann", "svm", "lrn --target y", "table.npy", "x.idx.gz --labels y.idx", "x.npy --labels y.npy"),
+        *(
+            "fann",
+            "svm",
+            "lrn --target y",
+            "table.npy",
+            "x.idx.gz --labels y.idx",
+            "x.npy --labels y.npy",
+        ),
         "data.mat --inputs-path X --targets-path T",
         "packed.h5 --inputs-path run/x --targets-path run/y",
     ]
@@ -214,6 +221,17 @@ def test_kept_columns_stay_as_they_are_written(plant):
     write_h5("new.h5", inputs=plant[:, :3], targets=np.arange(120) + 2**60)
     refused("predict m.h5 new.h5 --keep 4 -o out.csv", "exactly")
     refused("predict m.h5 new.csv --keep id -o out.h5", "CSV")
+
+
+def test_a_model_recalls_its_missing_codes(plant):
+    plant[5, 1] = -999
+    write_csv("coded.csv", plant)
+    plant[5, 1] = np.nan
+    write_csv("clean.csv", plant)
+    train(f"coded.csv --missing -999 {SHORT} -o m.h5")
+    close(predicted("m.h5 coded.csv"), predicted("m.h5 clean.csv"), 0)
+    more = "--init m.h5 --iterations 2"
+    close(fitted(f"coded.csv {more}"), fitted(f"clean.csv {more}"), 0)
 
 
 BAD = {
