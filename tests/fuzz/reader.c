@@ -26,7 +26,7 @@ static SourceOptions choose_options(size_t size) {
 static bool is_in_format(const char *path, const SourceOptions *options) {
     Opening opening = {.options = options};
     Error error;
-    bool binary = &FORMAT == &IDX_FORMAT || &FORMAT == &NPY_FORMAT;
+    bool binary = !FORMAT.line;
     bool found =
         input_open(&opening.input, path, &error) == MARQ_OK &&
         (binary || (window_open(&opening.window, &opening.input, NULL, &error) == MARQ_OK &&
