@@ -150,7 +150,7 @@ static void pace(Epochs *epochs) {
     const Dealer *dealer = &epochs->program.routines[ROUTINE_VALIDATE].dealer;
     epochs->check_steps = dealer->epoch_steps;
     epochs->check_mass = fit->mass.validation.loss;
-    if (validates(fit))
+    if (dealer->strata == 0)
         return;
     epochs->check_steps = smaller(dealer->epoch_steps, pieces(LEAST_CHECKED_ROWS, dealer->strata));
     epochs->check_mass =

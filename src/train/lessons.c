@@ -1,6 +1,6 @@
 #include "train/lessons.h"
 
-/* A default epoch has at least this many steps, within these batches. */
+/* A default epoch has at least this many steps, if a batch within these bounds allows. */
 enum { EPOCH_STEPS = 64, LEAST_BATCH = 32, MOST_BATCH = 512 };
 /* A default run has about this many, within these epochs. */
 enum { RUN_STEPS = 20000, LEAST_EPOCHS = 20, MOST_EPOCHS = 2000 };

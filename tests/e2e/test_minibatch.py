@@ -182,8 +182,8 @@ def test_one_wild_step_is_a_divergence_too(plant):
 
 @pytest.fixture
 def long_epoch():
-    """Of several seconds on any device."""
-    cells = regression(300_000)
+    """Long enough, on any device, for the host to look in before its end."""
+    cells = regression(100_000)
     write_h5("long.h5", inputs=cells[:, :3], targets=cells[:, 3])
     return (
         f"long.h5 --device {DEVICE} --method adam --batch 1 --hidden 64,64 --validation 0 --test 0"
