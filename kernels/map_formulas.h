@@ -93,18 +93,18 @@ PORTABLE float cell_offset(float cell, float code, bool gaps) {
 
 /* 2^-x, for x >= 0, within 3e-7. It is 0 where it could no longer move a code. */
 PORTABLE float halvings(float x) {
-    const float most = 40;
-    float bounded = x < most ? x : most;
-    int whole = (int)(bounded + 0.5F);
-    float rest = (float)whole - bounded;
+    /* Adding `whole` rounds a number to an integer, and leaves that in its lowest bits. */
+    const float most = 40, whole = 0x1.8p23F;
+    float bounded = x < most ? x : most, shifted = bounded + whole;
+    float rest = (shifted - whole) - bounded, scale = 0;
     float power = fused(1.5403530e-4F, rest, 1.3333558e-3F);
     power = fused(fused(power, rest, 9.6181291e-3F), rest, 5.5504109e-2F);
     power = fused(fused(fused(power, rest, 0.24022651F), rest, 0.69314718F), rest, 1);
-    union {
-        int32_t bits;
-        float value;
-    } scale = {(127 - whole) << 23};
-    return x < most ? power * scale.value : 0;
+    uint32_t bits = 0;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits = (127 - bits) << 23;
+    memcpy(&scale, &bits, sizeof bits);
+    return x < most ? power * scale : 0;
 }
 
 /* The share of its way to the row that a node moves, at this squared distance from the winner. */

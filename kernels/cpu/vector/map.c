@@ -100,14 +100,22 @@ INLINE uint64_t nodes_within(const float *scores, float limit) {
     return bits;
 }
 
+/* By halves, which the compiler does in registers. */
+INLINE float least_of(const float *scores) {
+    float least[WIDE];
+    memcpy(least, scores, sizeof least);
+    UNROLLED (int half = WIDE / 2; half > 0; half /= 2)
+#pragma omp simd
+        for (int i = 0; i < half; i++)
+            least[i] = least[half + i] < least[i] ? least[half + i] : least[i];
+    return least[0];
+}
+
 static void challenge(const DeviceMap *map, int64_t row, Contest *contest, int first,
                       float *scores) {
     if (contest->excluded >= first && contest->excluded < first + WIDE)
         scores[contest->excluded - first] = INFINITY;
-    float least = INFINITY;
-#pragma omp simd reduction(min : least)
-    for (int i = 0; i < WIDE; i++)
-        least = scores[i] < least ? scores[i] : least;
+    float least = least_of(scores);
     if (least + contest->window < contest->limit)
         contest->limit = least + contest->window;
     for (uint64_t bits = nodes_within(scores, contest->limit); bits; bits &= bits - 1) {
@@ -175,96 +183,115 @@ static void smooth(const DeviceMap *map, int stage, int part, int parts) {
             smooth_item(map, stage, item, column);
 }
 
-/* A panel for online steps has each cell of LANES nodes, and then their x and their y. */
+/* A panel for online steps has each cell of WIDE nodes, and then their x and their y. */
 static float *step_panel(const DeviceMap *map, int64_t panel) {
-    return (float *)map->workspace + panel * (map_stride(map) + PANEL_EXTRAS) * LANES;
+    return (float *)map->workspace + panel * (map_stride(map) + PANEL_EXTRAS) * WIDE;
 }
 
 static void transpose(const DeviceMap *map, bool back) {
     int64_t stride = map_stride(map);
     for (int node = 0; node < lattice_nodes(map->lattice); node++) {
-        float *panel = step_panel(map, node / LANES) + node % LANES;
+        float *panel = step_panel(map, node / WIDE) + node % WIDE;
         float *code = map->codes + node * stride;
         for (int64_t i = 0; i < stride; i++)
-            *(back ? &code[i] : &panel[i * LANES]) = back ? panel[i * LANES] : code[i];
+            *(back ? &code[i] : &panel[i * WIDE]) = back ? panel[i * WIDE] : code[i];
         int y = node / map->lattice.width;
-        panel[stride * LANES] = (float)(node % map->lattice.width);
-        panel[(stride + 1) * LANES] = (float)y;
+        panel[stride * WIDE] = (float)(node % map->lattice.width);
+        panel[(stride + 1) * WIDE] = (float)y;
     }
 }
 
-INLINE Vector find_pulls(const MapPass *pass, const float *places) {
-    Lattice lattice = pass->map->lattice;
-    MapStep step = pass->row > 0 ? pass->map->steps[pass->row - 1] : (MapStep){0, 0};
-    int x = pass->winner % lattice.width, y = pass->winner / lattice.width;
-    float squares[LANES], pulls[LANES];
-#pragma omp simd
-    for (int n = 0; n < LANES; n++)
-        squares[n] = lattice_square_between(lattice, (int)places[n], (int)places[LANES + n], x, y);
-    if (pass->map->bubble)
-        for (int n = 0; n < LANES; n++)
-            pulls[n] = step_pull(step, squares[n], true);
-    else
-#pragma omp simd
-        for (int n = 0; n < LANES; n++)
-            pulls[n] = step_pull(step, squares[n], false);
-    return load(pulls);
+/* What a pass reads for every panel, where stores cannot alias it. */
+typedef struct {
+    Lattice lattice;
+    MapStep step;
+    int x, y; /* of the winner */
+    int stride, strands;
+    const float *last, *next;
+} Move;
+
+/* `bubble` is a constant, like `moves` and `gaps` below. */
+INLINE void find_pulls(const Move *move, const float *places, bool bubble, float *pulls) {
+    Lattice lattice = move->lattice;
+    MapStep step = move->step;
+    for (int n = 0; n < WIDE; n++)
+        pulls[n] = lattice_square_between(lattice, (int)places[n], (int)places[WIDE + n], move->x,
+                                          move->y);
+    for (int n = 0; n < WIDE; n++)
+        pulls[n] = step_pull(step, pulls[n], bubble);
 }
 
-/* The compiler fuses each product here with its sum. `moves` and `gaps` are constants. */
-INLINE Vector advance_panel(const MapPass *pass, float *panel, Vector pulls, bool moves,
-                            bool gaps) {
-    const DeviceMap *map = pass->map;
-    int stride = map_stride(map), strands = map_strands(map);
-    const float *last = map->rows + larger(pass->row - 1, 0) * stride;
-    const float *next = map->rows + smaller(pass->row, pass->count - 1) * stride;
-    Vector sums[MOST_STRANDS];
-    for (int s = 0; s < strands; s++)
-        sums[s] = (Vector){0};
-    for (int at = 0; at < stride; at += QUAD) {
-        Vector sum = sums[at / QUAD & (strands - 1)];
-        UNROLLED (int i = at; i < at + QUAD; i++) {
-            Vector code = load(panel + (int64_t)i * LANES);
-            if (moves && !(gaps && isnan(last[i]))) {
-                code += pulls * (last[i] - code);
-                store(panel + (int64_t)i * LANES, code);
-            }
-            if (!(gaps && isnan(next[i])))
-                sum += (next[i] - code) * (next[i] - code);
+/* The compiler fuses each product here with its sum. */
+INLINE void advance_cell(float *cell, float last, float next, const Vector *pulls, Vector *sums,
+                         bool moves, bool gaps) {
+    UNROLLED (int v = 0; v < PATCH_VECTORS; v++) {
+        Vector code = load(cell + v * LANES);
+        if (moves && !(gaps && isnan(last))) {
+            code += pulls[v] * (last - code);
+            store(cell + v * LANES, code);
         }
-        sums[at / QUAD & (strands - 1)] = sum;
+        if (!(gaps && isnan(next)))
+            sums[v] += (next - code) * (next - code);
     }
-    for (int half = strands / 2; half > 0; half /= 2)
-        for (int s = 0; s < half; s++)
-            sums[s] += sums[s + half];
-    return sums[0];
 }
 
-INLINE Vector measure_panel(const MapPass *pass, float *panel) {
-    Vector pulls = find_pulls(pass, panel + (int64_t)map_stride(pass->map) * LANES);
-    if (pass->map->gaps)
-        return advance_panel(pass, panel, pulls, true, true);
-    return lanes_within(-pulls, -FLT_TRUE_MIN) ? advance_panel(pass, panel, pulls, true, false)
-                                               : advance_panel(pass, panel, pulls, false, false);
+/* `squares` has room for each strand's, and ends with their total first. */
+INLINE void advance_panel(const Move *move, float *panel, const float *shares, float *squares,
+                          bool moves, bool gaps) {
+    Vector pulls[PATCH_VECTORS];
+    UNROLLED (int v = 0; v < PATCH_VECTORS; v++)
+        pulls[v] = load(shares + v * LANES);
+    for (int64_t s = 0; s < move->strands; s++) {
+        Vector sums[PATCH_VECTORS] = {{0}};
+        for (int64_t at = s * QUAD; at < move->stride; at += (int64_t)move->strands * QUAD)
+            UNROLLED (int i = 0; i < QUAD; i++)
+                advance_cell(panel + (at + i) * WIDE, move->last[at + i], move->next[at + i], pulls,
+                             sums, moves, gaps);
+        UNROLLED (int v = 0; v < PATCH_VECTORS; v++)
+            store(squares + s * WIDE + v * LANES, sums[v]);
+    }
+    for (int half = move->strands / 2 * WIDE; half >= WIDE; half /= 2)
+        for (int i = 0; i < half; i += LANES)
+            store(squares + i, load(squares + i) + load(squares + half + i));
+}
+
+INLINE void measure_panel(const DeviceMap *map, const Move *move, float *panel, float *squares) {
+    _Alignas(VECTOR_BYTES) float pulls[WIDE];
+    if (map->bubble)
+        find_pulls(move, panel + (int64_t)move->stride * WIDE, true, pulls);
+    else
+        find_pulls(move, panel + (int64_t)move->stride * WIDE, false, pulls);
+    if (map->gaps)
+        advance_panel(move, panel, pulls, squares, true, true);
+    else if (__builtin_popcountll(nodes_within(pulls, 0)) < WIDE)
+        advance_panel(move, panel, pulls, squares, true, false);
+    else
+        advance_panel(move, panel, pulls, squares, false, false);
 }
 
 /* Every other pass goes backward, and so begins with what is still in the cache. */
-static uint64_t pass_over(const MapPass *shared, Nodes nodes) {
-    const DeviceMap map = *shared->map;
-    const MapPass pass = {&map, shared->row, shared->count, shared->winner};
-    int first = nodes.first / LANES, panels = (int)pieces(nodes.end, LANES) - first;
+static uint64_t pass_over(const MapPass *pass, Nodes nodes) {
+    const DeviceMap *map = pass->map;
+    const Move move = {map->lattice,
+                       pass->row > 0 ? map->steps[pass->row - 1] : (MapStep){0, 0},
+                       pass->winner % map->lattice.width,
+                       pass->winner / map->lattice.width,
+                       map_stride(map),
+                       map_strands(map),
+                       map->rows + larger(pass->row - 1, 0) * map_stride(map),
+                       map->rows + smaller(pass->row, pass->count - 1) * map_stride(map)};
+    int first = nodes.first / WIDE, panels = (int)pieces(nodes.end, WIDE) - first;
     uint64_t best = UINT64_MAX;
-    float least = INFINITY;
     for (int p = 0; p < panels; p++) {
-        int panel = first + (pass.row % 2 ? panels - 1 - p : p);
-        float squares[LANES];
-        store(squares, measure_panel(&pass, step_panel(&map, panel)));
-        for (uint64_t bits = lanes_within(load(squares), least); bits; bits &= bits - 1) {
-            uint32_t lane = __builtin_ctzll(bits), node = panel * LANES + lane, word = 0;
-            memcpy(&word, &squares[lane], sizeof word);
-            if ((int)node < nodes.end && ((uint64_t)word << 32 | node) < best)
-                best = (uint64_t)word << 32 | node, least = squares[lane];
-        }
+        int panel = first + (pass->row % 2 ? panels - 1 - p : p);
+        _Alignas(VECTOR_BYTES) float squares[MOST_STRANDS * WIDE];
+        measure_panel(map, &move, step_panel(map, panel), squares);
+        for (int n = nodes.end - panel * WIDE; n < WIDE; n++)
+            squares[n] = INFINITY;
+        float least = least_of(squares);
+        uint32_t bits = 0, node = panel * WIDE + __builtin_ctzll(nodes_within(squares, least));
+        memcpy(&bits, &least, sizeof bits);
+        best = ((uint64_t)bits << 32 | node) < best ? (uint64_t)bits << 32 | node : best;
     }
     return best;
 }
