@@ -26,9 +26,8 @@ TEAM void scale_features(const Tile *tile, double *cells, const RawColumn *raw, 
     }
 }
 
-/* Brings the batch in and takes it to the last layer's sums. Padding rows get a weight of 0. */
-TEAM void pass_load(const Tile *tile, const Network *network, const double *weights,
-                    const Rows *rows, Batch batch) {
+/* Brings the batch in. Padding rows get a weight of 0. */
+TEAM void pass_rows(const Tile *tile, const Network *network, const Rows *rows, Batch batch) {
     team_sync();
     team_load(tile, tile->inputs, network->inputs, rows->inputs, batch);
     if (rows->targets)
@@ -42,6 +41,12 @@ TEAM void pass_load(const Tile *tile, const Network *network, const double *weig
         scale_features(tile, tile->residual, rows->raw + network->inputs, network->outputs, batch);
         team_sync();
     }
+}
+
+/* Likewise, and takes it to the last layer's sums. */
+TEAM void pass_load(const Tile *tile, const Network *network, const double *weights,
+                    const Rows *rows, Batch batch) {
+    pass_rows(tile, network, rows, batch);
     sweep_forward(tile, network, weights);
 }
 
@@ -55,9 +60,7 @@ TEAM void pass_predict(const Tile *tile, const Network *network, Batch batch, do
     }
 }
 
-/* Adds this member's rows to its own `sum`. */
-TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
+TEAM void score_rows(const Tile *tile, const Fit *fit, OutputStage stage, Score *sum) {
     Score total = *sum;
     FOR_ROWS (r, tile) {
         Score score = output_score(fit, stage, tile->outputs + r, tile->residual + r);
@@ -65,6 +68,11 @@ TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
         total.error += tile->weight[r] > 0 ? tile->weight[r] * score.error : 0;
     }
     *sum = total;
+}
+
+/* Adds this member's rows to its own `sum`. */
+TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
+    score_rows(tile, fit, output_stage(&fit->network, tile->stride), sum);
 }
 
 /* After pass_score at `trial`: sum += J'r there. */

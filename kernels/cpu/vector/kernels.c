@@ -6,6 +6,16 @@
 #include "kernels/rules.h"
 #include "kernels/update.h"
 
+/* As constants, the commonest output stage takes the choices out of the loop over the rows. */
+__attribute__((flatten)) static void score_batch(const Tile *tile, const Fit *fit, Score *sum) {
+    const OutputStage plain = {1, 1, {MARQ_LINEAR, 1, 1}, MARQ_SQUARED_ERROR};
+    OutputStage stage = output_stage(&fit->network, tile->stride);
+    if (stage.count == 1 && stage.activation.kind == MARQ_LINEAR)
+        score_rows(tile, fit, plain, sum);
+    else
+        score_rows(tile, fit, stage, sum);
+}
+
 static void survey_batch(Stretch *stretch, const Tile *tile, Batch batch) {
     const Fit *fit = stretch->fit;
     pass_survey(tile, fit, batch, stretch->sum, stretch->sum + fit->network.weights);
@@ -38,7 +48,7 @@ static void run_batch(Stretch *stretch, const Tile *tile, Batch batch) {
         break;
     case PASS_SCORE:
     case PASS_EVALUATE:
-        pass_score(tile, fit, stretch->score);
+        score_batch(tile, fit, stretch->score);
         if (stretch->pass == PASS_EVALUATE)
             pass_descend(tile, fit, stretch->sum);
         break;
@@ -86,8 +96,8 @@ extern const DenseKernels DENSE_DOUBLE, DENSE_SINGLE;
 extern const MapLoops MAP_LOOPS;
 
 const Kernels KERNELS = {.name = KERNELS_NAME,
-                         .multiply_rate = LANES == 2 ? 8e9 : 5.5e9 * LANES,
-                         .activation_rate = LANES == 2 ? 1.8e8 : 1.2e8 * LANES,
+                         .multiply_rate = LANES == 2 ? 8e9 : 5.5e9 * VECTOR_BYTES / REAL_BYTES,
+                         .activation_rate = LANES == 2 ? 1.8e8 : 1.2e8 * VECTOR_BYTES / REAL_BYTES,
                          .pass = run_stretch,
                          .rule = rule_apply,
                          .update = rule_update,

@@ -27,7 +27,16 @@ TEAM double team_sum(double x) {
 
 TEAM void team_load(const Tile *tile, double *cells, int width, const double *matrix, Batch batch) {
     int64_t stride = tile->stride;
-    for (int r = 0; r < batch.count; r++) {
+    int whole = batch.count / 4 * 4;
+    for (int r = 0; r < whole; r += 4) {
+        const double *rows[4];
+        UNROLLED (int n = 0; n < 4; n++)
+            rows[n] = matrix + batch_row(batch, r + n) * width;
+        for (int i = 0; i < width; i++)
+            *(Quad *)(cells + i * stride + r) =
+                (Quad){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    }
+    for (int r = whole; r < batch.count; r++) {
         const double *row = matrix + batch_row(batch, r) * width;
         for (int i = 0; i < width; i++)
             cells[i * stride + r] = row[i];
