@@ -132,7 +132,8 @@ TEAM bool inner_finished(const Fit *fit, double dot) {
     double left = fit->system == SYSTEM_SAMPLED ? dot : 0.1 * state->inner * state->inner_last_gain;
     /* Small errors in the steps grow into another path, so cheap precision is worth having. */
     double tolerance = fit->rules.inner_tolerance * (state->inner < fit->spare_products ? 1e-4 : 1);
-    return left < tolerance * state->inner_gain;
+    /* A probe's gain is spread evenly over the eigenvalues, and so has a far longer tail. */
+    return left < (state->weighing ? 0.05 : 1) * tolerance * state->inner_gain;
 }
 
 /* Ends the refinement, or sets the next direction. */

@@ -11,6 +11,7 @@ from support import result, train
 pytestmark = pytest.mark.skipif("MARQ_DATA" not in os.environ, reason="MARQ_DATA is not set")
 DATA = shlex.quote(str(Path(os.environ.get("MARQ_DATA", "")).resolve()))
 SEEDS = 5 if os.environ.get("MARQ_SLOW") == "1" else 1
+slow = pytest.mark.skipif(SEEDS == 1, reason="MARQ_SLOW is not 1")
 
 
 def held_out(line, figure, seeds):
@@ -37,7 +38,9 @@ def test_ripley():
     assert np.median(accuracies) >= 0.9
 
 
-@pytest.mark.parametrize("method", ["br", "cg", "scg", "rprop", "quickprop"])
+@pytest.mark.parametrize(
+    "method", [pytest.param("br", marks=slow), "cg", "scg", "rprop", "quickprop"]
+)
 def test_magic_with_each_method(method):
     assert min(held_out(f"{DATA}/magic04.data --method {method}", "accuracy", SEEDS)) >= 0.857
 
