@@ -2,11 +2,6 @@
 
 #include "core/names.h"
 
-marq_status load_invalid(const Loader *loader, const char *name, const char *fault) {
-    return BAD_INPUT(loader->error, "%s is not a valid model: '%s' %s", loader->h5.path, name,
-                     fault);
-}
-
 static marq_status open_attribute(Loader *loader, const char *group, const char *name,
                                   Array *array) {
     Hdf5 *h5 = &loader->h5;

@@ -18,7 +18,10 @@ typedef struct {
     char path[3 * PATH_SIZE];
 } Loader;
 
-marq_status load_invalid(const Loader *loader, const char *name, const char *fault);
+static inline marq_status load_invalid(const Loader *loader, const char *name, const char *fault) {
+    return BAD_INPUT(loader->error, "%s is not a valid model: '%s' %s", loader->h5.path, name,
+                     fault);
+}
 
 /* These read attributes; an integer is one of `root`. */
 marq_status load_number(Loader *loader, const char *group, const char *name, double *value);

@@ -173,7 +173,7 @@ DEVICE Operands load_operands(const uint4 *rows, const uint4 *codes) {
     Operands operands;
     for (int i = 0; i < 4; i++) {
         operands.rows[i] = rows[32 * i];
-        operands.codes[i] = __ldca(codes + 32 * i);
+        operands.codes[i] = codes[32 * i];
     }
     return operands;
 }

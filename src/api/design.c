@@ -13,11 +13,6 @@ enum { TARGETS_PER_WEIGHT = 5, LEAST_WIDTH = 8, MOST_WIDTH = 32, MOST_WEIGHTS = 
 
 static const char DEFAULT_ACTIVATION[] = "tanh";
 
-static void choose(int *setting, int value) {
-    if (*setting == MARQ_AUTO)
-        *setting = value;
-}
-
 static marq_status settle_classes(marq_settings *settings, int classes, Error *error) {
     int output = settings->output_activation;
     bool probabilities = output == MARQ_AUTO || output == MARQ_SOFTMAX || output == MARQ_LOGISTIC;

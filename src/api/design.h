@@ -4,6 +4,12 @@
 
 #include "core/model.h"
 
+/* Settles a setting that was left to marq. */
+static inline void choose(int *setting, int value) {
+    if (*setting == MARQ_AUTO)
+        *setting = value;
+}
+
 /* Finds mistakes in the lists of layers, before any time is spent on the data. */
 marq_status design_check(const marq_settings *settings, Error *error);
 

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "api/coder.h"
+#include "api/design.h"
 #include "api/model.h"
 #include "api/settings.h"
 #include "api/text.h"
@@ -11,11 +12,6 @@
 enum { BATCH_EPOCHS = 20, ONLINE_EPOCHS = 10, MOST_DEFAULT_SIDE = 100 };
 static const double FIRST_RATE = 0.5, FINAL_RATE = 0.01;
 static const double FINAL_DEVIATION = 0.7, FINAL_BUBBLE = 1;
-
-static void choose(int *setting, int value) {
-    if (*setting == MARQ_AUTO)
-        *setting = value;
-}
 
 static marq_status read_size(const marq_settings *settings, Lattice *lattice, Error *error) {
     const char *text = settings->map;

@@ -98,7 +98,7 @@ marq_status study_ensemble(Study *study, Model *ensemble);
 /* Where the candidates are maps: the limits on those, Schedule.train, and one set's scores, whose
  * loss is the topographic error. */
 marq_status study_check_maps(const Study *study, int candidate, Error *error);
-marq_status study_fit_maps(void *study, const Feed *feed, double *seconds, Error *error);
+marq_status study_fit_maps(void *user, const Feed *feed, double *seconds, Error *error);
 marq_status study_score_map(Study *study, const Rows *rows, Model *model, marq_scores *scores);
 
 static inline bool study_of_maps(const Study *study) {

@@ -227,9 +227,9 @@ void test_map_training(void **state) {
     }
 }
 
-static bool stop_early(void *user, const marq_iteration *iteration) {
-    (void)user;
-    return iteration->iteration == 1;
+/* After the first epoch, or within it if an online one has several chunks. */
+static bool stop_early(void *calls) {
+    return ++*(int *)calls == 2;
 }
 
 /* The first back end, made to stop and go on, against the CPU in one go. */
@@ -243,10 +243,9 @@ static void check_same_bits(Backend *backend, Case *c, bool online) {
     cpu->close(cpu);
     const double *expected = copy_codes(c, c->model.map.codes);
     job = fresh_job(c, rules);
-    job.observe = stop_early;
+    job.attend = stop_early, job.user = &(int){0};
     run_job(backend, &job);
     assert_int_equal(job.stop, MARQ_STOP_CANCELLED);
-    job.observe = NULL;
     run_job(backend, &job);
     assert_int_equal(job.epoch, rules.epochs);
     assert_near("codes", c->model.map.codes, expected, (int64_t)c->nodes * c->inputs, 0);

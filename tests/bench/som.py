@@ -22,9 +22,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import h5py
-import numpy as np
 from lm import in_child
+
+h5py = importlib.import_module("h5py")
+np = importlib.import_module("numpy")
 
 Array = Any
 Size = tuple[int, int]
