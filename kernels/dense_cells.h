@@ -30,7 +30,9 @@ PORTABLE float round_operand(float value, int dropped) {
 /* For x <= 0 or NaN, to about a float's precision. */
 PORTABLE float single_exponential(float x) {
 #ifdef __CUDA_ARCH__
-    return __expf(x);
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504F));
+    return power;
 #else
     x = x < -80 ? -80 : x;
     /* As in `exponential`. */
@@ -52,11 +54,23 @@ PORTABLE float single_exponential(float x) {
 #endif
 }
 
+/* For a normal y. */
 PORTABLE float single_quotient(float x, float y) {
 #ifdef __CUDA_ARCH__
-    return __fdividef(x, y);
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(y));
+    return x * inverse;
 #else
     return x / y;
+#endif
+}
+
+PORTABLE float single_root(float x) {
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return sqrtf(x);
 #endif
 }
 
@@ -74,7 +88,8 @@ GENERIC Real cell_activate(Activation f, Real z) {
 }
 
 GENERIC Real cell_derivative(Derivative d, Real y) {
-    return y <= (Real)d.floor ? 0 : (Real)d.constant + y * ((Real)d.linear + y * (Real)d.square);
+    Real slope = (Real)d.constant + y * ((Real)d.linear + y * (Real)d.square);
+    return y <= (Real)d.floor ? 0 : slope;
 }
 
 /* What a slot's draws in one stage of one step come from. */
@@ -94,7 +109,8 @@ PORTABLE float cell_draw(uint32_t key, int column) {
 
 /* What dropout multiplies a cell by: 0, or as much as keeps its mean. */
 GENERIC Real cell_dropout(Real dropout, uint32_t key, int column) {
-    return cell_draw(key, column) < (float)dropout ? 0 : 1 / (1 - dropout);
+    Real kept = 1 / (1 - dropout);
+    return cell_draw(key, column) < (float)dropout ? 0 : kept;
 }
 
 /* A stage's part in its formula that is the same for all cells. The flags are apart from their
@@ -199,9 +215,10 @@ GENERIC Real cell_update(const Stride *s, Real sum, Real weight, Real *velocity,
     }
     *velocity += (Real)(1 - s->momentum) * (downhill - *velocity);
     *squares += (Real)(1 - s->square_momentum) * (downhill * downhill - *squares);
-    Real step = sizeof sum == sizeof(double)
-                    ? (Real)(*velocity / (sqrt((double)*squares) + s->epsilon))
-                    : single_quotient((float)*velocity, sqrtf((float)*squares) + (float)s->epsilon);
+    Real step =
+        sizeof sum == sizeof(double)
+            ? (Real)(*velocity / (sqrt((double)*squares) + s->epsilon))
+            : single_quotient((float)*velocity, single_root((float)*squares) + (float)s->epsilon);
     return weight + ((Real)s->rate * step - (Real)s->decay * weight);
 }
 

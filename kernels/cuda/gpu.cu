@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cuda/map.cuh"
 #include "kernels/cuda/set.cuh"
 
 static bool note_failure(Gpu *gpu, bool failed, const char *library, const char *cause) {
@@ -123,6 +124,9 @@ static Rates rates_of(const cudaDeviceProp *card, int single_to_double) {
     rates.factor_rate *= scale;
     rates.pass_rate *= scale;
     rates.activation_rate *= scale;
+    double singles = (card->major >= 9 ? 1 : 0.4) * card->multiProcessorCount / 132;
+    for (int precision = 0; precision <= MARQ_BFLOAT16; precision++)
+        rates.dense_rates[precision] *= precision == MARQ_FLOAT64 ? scale : singles;
     return rates;
 }
 
@@ -135,6 +139,7 @@ static void describe(Gpu *gpu, int ordinal) {
     check(gpu, cudaDeviceGetAttribute(&single_to_double,
                                       cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal));
     check(gpu, cudaMemGetInfo(&available, &total));
+    gpu->capability = 10 * card.major + card.minor;
     gpu->processors = card.multiProcessorCount;
     gpu->block_shared = card.sharedMemPerBlockOptin;
     gpu->processor_shared = card.sharedMemPerMultiprocessor;
@@ -169,6 +174,8 @@ extern "C" MARQ_API marq_status marq_cuda_open(const char *version, int local_ra
         check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking))) {
         describe(gpu, local_rank % count);
         offer_sets(gpu);
+        offer_engines(gpu);
+        gpu->backend.maps = gpu_maps();
     }
     gpu->backend.close = close_gpu;
     marq_status status = gpu_status(gpu, error);

@@ -12,6 +12,7 @@ struct Gpu {
     Backend backend; /* first, so that a Backend or its Device is also the Gpu */
     cudaStream_t stream;
     int processors;
+    int capability;                        /* 90 for compute capability 9.0 */
     size_t block_shared, processor_shared; /* bytes of shared memory */
     bool overlaps_launches;                /* see follow_previous_kernel */
 
@@ -33,6 +34,9 @@ bool check(Gpu *gpu, cublasStatus_t result);
 bool check(Gpu *gpu, cusolverStatus_t result);
 bool check_host_memory(Gpu *gpu, const void *allocated);
 marq_status gpu_status(const Gpu *gpu, Error *error);
+
+/* Fills in Backend.engines. */
+void offer_engines(Gpu *gpu);
 
 cublasHandle_t gpu_blas(Gpu *gpu);
 cusolverDnHandle_t gpu_solver(Gpu *gpu);
@@ -66,6 +70,23 @@ void launch(Gpu *gpu, void (*kernel)(Parameters...), Grid grid, Arguments... arg
     config.attrs = &overlap;
     config.numAttrs = gpu->overlaps_launches;
     check(gpu, cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+/* Records what `queue` launches, without running it. Null after a failure. */
+template <typename Queue> cudaGraphExec_t record_graph(Gpu *gpu, Queue queue) {
+    if (gpu->status != MARQ_OK ||
+        !check(gpu, cudaStreamBeginCapture(gpu->stream, cudaStreamCaptureModeThreadLocal)))
+        return nullptr;
+    queue();
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t recorded = nullptr;
+    if (check(gpu, cudaStreamEndCapture(gpu->stream, &graph)) &&
+        check(gpu, cudaGraphInstantiate(&recorded, graph, 0)) &&
+        check(gpu, cudaGraphUpload(recorded, gpu->stream)))
+        check(gpu, cudaStreamSynchronize(gpu->stream));
+    if (graph)
+        cudaGraphDestroy(graph);
+    return recorded;
 }
 
 #endif

@@ -123,6 +123,11 @@ DEVICE void add_if(bool condition, double *sum, double value) {
                  "l"(sum), "d"(value));
 }
 
+/* Into the multiprocessor's cache. */
+DEVICE void prefetch(const void *global) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
 DEVICE void store_release(unsigned *flag, unsigned value) {
     asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
 }

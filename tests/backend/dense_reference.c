@@ -156,9 +156,10 @@ static void score_outputs(const Visit *visit, const double *outputs, const doubl
     const Interpreter *interpreter = visit->engine->interpreter;
     marq_measure measure = visit->engine->program->fit->rules.measure;
     double *leaning = visit->engine->leaning;
+    /* One hidden value that is rounded the other way moves an output by a whole unit of it. */
+    double lean = measure == MARQ_MISCLASSIFIED ? 5 * interpreter->lean : 0;
     for (int k = 0; k < width; k++)
-        leaning[k] = outputs[k] +
-                     (measure == MARQ_MISCLASSIFIED ? interpreter->lean * (targets[k] - 0.5) : 0);
+        leaning[k] = outputs[k] + (lean != 0 ? lean * (targets[k] - 0.5) : 0);
     visit->score->loss +=
         visit->weight * reference_row_score(interpreter->problem, outputs, targets, measure).loss;
     visit->score->error +=

@@ -1,3 +1,5 @@
-add_executable(operations operations.c)
-target_link_libraries(operations PRIVATE marq_train)
-set_target_properties(operations PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
+foreach(name operations steps)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE marq_train)
+  set_target_properties(${name} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
+endforeach()
