@@ -56,7 +56,7 @@ typedef struct {
     uint64_t seed;
 } Rules;
 
-enum { RECENT_ITERATIONS = 32 };
+enum { RECENT_ITERATIONS = 64 };
 enum { SURVEYED = 2 };
 
 /* The share of the plain step over which a second derivative is differenced. */

@@ -7,17 +7,48 @@
 
 constexpr int RULE_THREADS = 1024;
 
+constexpr int STATE_WORDS = offsetof(FitState, recent) / sizeof(uint64_t);
+constexpr int RECORD_WORDS = sizeof(marq_iteration) / sizeof(uint64_t);
+
+DEVICE void copy_words(void *to, const void *from, int count) {
+    TEAM_FOR (i, count)
+        ((uint64_t *)to)[i] = ((const uint64_t *)from)[i];
+}
+
+/* The leader's work is a long chain of loads and stores, so the state is in shared memory for it.
+ */
 template <bool UPDATES>
 static __global__ void __launch_bounds__(RULE_THREADS)
     rule_kernel(Works works, Operation operation) {
-    const Work *work = fetch_work(works);
-    bool applies = await_turn(work, operation);
-    /* The leader may change what that reads. */
+    __shared__ FitState state;
+    Fit *fit = (Fit *)&fetch_work(works)->fit;
+    FitState *home = fit->state;
     team_sync();
-    if (applies && UPDATES)
-        rule_update(&work->fit);
-    else if (applies)
-        rule_apply(&work->fit, operation);
+    if (team_leads())
+        fit->state = &state;
+    follow_previous_kernel();
+    const double *vectors[] = {fit->gradient, fit->trial, fit->step,
+                               UPDATES ? fit->slope : fit->weights};
+    for (const double *vector : vectors)
+        prefetch_start(vector, fit->network.weights);
+    prefetch(fit->scores);
+    copy_words(&state, home, STATE_WORDS);
+    team_sync();
+    bool applies = operation_applies(operation, &state);
+    int64_t recorded = state.iterations + state.begun;
+    /* The leader may change what those read. */
+    team_sync();
+    if (!applies)
+        return;
+    if (UPDATES)
+        rule_update(fit);
+    else
+        rule_apply(fit, operation);
+    team_sync();
+    copy_words(home, &state, STATE_WORDS);
+    int last = (int)(state.iterations % RECENT_ITERATIONS);
+    if (state.iterations + state.begun > recorded)
+        copy_words(&home->recent[last], &state.recent[last], RECORD_WORDS);
 }
 
 void load_decisions(Gpu *gpu) {

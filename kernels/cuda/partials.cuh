@@ -28,7 +28,7 @@ DEVICE int64_t sum_column(ColumnShare share) {
 /* Sums values that lie `stride` apart, zeroing them if `clear`. The whole block calls it, each
  * thread with the first value of its sum_column, or null. True for the one that has the sum. */
 DEVICE bool sum_parts(double *first, int64_t stride, ColumnShare share, bool clear, double *total) {
-    constexpr int BATCH = 8;
+    constexpr int BATCH = 12;
     __shared__ double sums[SUM_THREADS];
     int columns = 1 << share.shift;
     int sharers = SUM_THREADS >> share.shift;

@@ -9,6 +9,7 @@ constexpr int MOST_WARPS = 8;
 constexpr int RESIDENT_WARPS = 16;  /* on a multiprocessor, at 128 registers a thread */
 constexpr int STATIC_SHARED = 1536; /* bytes a block: the kernel's own and the driver's */
 constexpr int CROWDED_TILES = 8;    /* a block's least share, where other fits fill the GPU */
+constexpr int SECTOR = 4;           /* doubles that memory moves together */
 /* Limits on the workspace, in doubles. */
 constexpr int64_t BLOCK_WORKSPACE = 1 << 27;
 constexpr int64_t FACTOR_WORKSPACE = 1 << 25;
@@ -77,7 +78,16 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
     /* In the block's own copy of the fit, so that any factors are the trial's. */
     if (team_leads())
         ((Fit *)fit)->weights = fit->trial;
-    if (!await_turn(pass.work, OP_SCORE))
+    /* The rows never change, so the first tile comes in while the kernel before still runs. */
+    Selection train = select_all(fit->train);
+    bool loaded = TILE_ROWS * (int64_t)blockIdx.x < train.rows.count;
+    if (loaded)
+        pass_rows(&pass.tile, &fit->network, &train.rows,
+                  batch_at(&train, TILE_ROWS * (int64_t)blockIdx.x, TILE_ROWS));
+    follow_previous_kernel();
+    prefetch_start(fit->trial, fit->network.weights);
+    prefetch_start(fit->spread, fit->network.outputs);
+    if (!operation_applies(OP_SCORE, fit->state))
         return;
 #pragma unroll 1
     for (int part = 0; part < (fit->validation.count ? 2 : 1); part++) {
@@ -85,7 +95,10 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
         int turn = part ? pass.work->pass.blocks - 1 - blockIdx.x : blockIdx.x;
         Score score = {0, 0};
         for_batches(pass, selection, 0, INT64_MAX, turn, [&](Batch batch) {
-            pass_load(&pass.tile, &fit->network, fit->trial, &selection.rows, batch);
+            if (!loaded)
+                pass_rows(&pass.tile, &fit->network, &selection.rows, batch);
+            loaded = false;
+            sweep_forward(&pass.tile, &fit->network, fit->trial);
             pass_score(&pass.tile, fit, &score);
             if (SEQUEL == GRADIENT && part == 0)
                 pass_descend(&pass.tile, fit, pass.sums);
@@ -265,7 +278,7 @@ static void plan_tiles(const Gpu *gpu, Work *work) {
     const Fit *fit = &work->fit;
     PassPlan *plan = &work->pass;
     plan->tile_size = tile_features(&fit->network, fit->system) * TILE_STRIDE;
-    plan->partial_size = fit->network.weights + SCORE_ENTRIES;
+    plan->partial_size = (int)pieces(fit->network.weights + SCORE_ENTRIES, SECTOR) * SECTOR;
     size_t bytes = plan->tile_size * sizeof(double) + STATIC_SHARED;
     plan->on_chip = bytes + sizeof(Work) <= gpu->block_shared;
     int64_t resident =
@@ -275,7 +288,10 @@ static void plan_tiles(const Gpu *gpu, Work *work) {
     if (!fit->crowded)
         resident = smaller(resident, pieces(tiles, gpu->processors));
     plan->warps = MOST_WARPS;
-    while (plan->warps > 1 && plan->warps * resident > RESIDENT_WARPS + RESIDENT_WARPS / 2)
+    /* Where all tiles can be on the GPU at once, none should wait for a second turn. */
+    bool at_once = !fit->crowded && tiles <= resident * gpu->processors;
+    while (plan->warps > 1 &&
+           plan->warps * resident > RESIDENT_WARPS + (at_once ? 0 : RESIDENT_WARPS / 2))
         plan->warps /= 2;
     int64_t blocks =
         smaller(tiles, gpu->processors * smaller(resident, RESIDENT_WARPS / plan->warps));

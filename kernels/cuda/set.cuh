@@ -190,6 +190,12 @@ DEVICE const Work *fetch_work(Works works) {
     return fetch_work(works, blockIdx.y);
 }
 
+/* Asks for a cache line for each thread, so that a small array's loads do not wait in turn. */
+DEVICE void prefetch_start(const double *values, int count) {
+    if (16 * (int)threadIdx.x < count && values)
+        prefetch(values + 16 * threadIdx.x);
+}
+
 /* Waits for the kernel before, and says whether the operation applies to the fit. */
 DEVICE bool await_turn(const Work *work, Operation operation) {
     follow_previous_kernel();

@@ -133,11 +133,12 @@ template <int WIDTH> struct ProductPart {
         const double *in = product.in + t * TILE_STRIDE + 2 * g;
         constexpr int STEPS = 4 / WIDTH;
         int whole = product.inputs & -(4 * STEPS);
-        if (whole < product.inputs)
-            add_inputs<STEPS, false>(product, in, rows, whole, product.inputs - t);
 #pragma unroll 1
         for (int first = 0; first < whole; first += 4 * STEPS)
             add_inputs<STEPS, true>(product, in, rows, first, 0);
+        /* Last, so that the order of a sum does not depend on WIDTH, and so on the warps. */
+        if (whole < product.inputs)
+            add_inputs<STEPS, false>(product, in, rows, whole, product.inputs - t);
     }
 };
 

@@ -4,7 +4,9 @@
 #include "train/method.h"
 #include "train/minibatch.h"
 
-enum { RECORDED_ROUNDS = 4 };
+/* In a replay. Each replay idles the device for a few microseconds, so short rounds need more. */
+enum { RECORDED_ROUNDS = 4, RECORDED_SHORT_ROUNDS = 16 };
+static const double SHORT_SECONDS = 2e-5;
 static const double BLIND_SECONDS = 0.005; /* about the longest between two looks */
 
 typedef struct {
@@ -28,7 +30,8 @@ static void queue_rounds(void *argument) {
 static void record_rounds(Loop *loop, double round_seconds) {
     const Backend *backend = loop->fits->backend;
     loop->most_rounds = (int)fmax(1, fmin(RECENT_ITERATIONS, BLIND_SECONDS / round_seconds));
-    loop->rounds = (int)smaller(loop->most_rounds, RECORDED_ROUNDS);
+    loop->rounds = round_seconds < SHORT_SECONDS ? RECORDED_SHORT_ROUNDS
+                                                 : (int)smaller(loop->most_rounds, RECORDED_ROUNDS);
     loop->recorded = backend->record && loop->method->runs_blind(loop->fits) &&
                      backend->record(loop->fits->set, queue_rounds, loop);
 }
