@@ -62,6 +62,8 @@ void comm_device_sum(Comm *comm, double *values, int64_t count);
  * Otherwise it waits for the device's own stream and for the sum. */
 void comm_stream_sum(Comm *comm, void *values, int64_t count, bool single, void *stream);
 bool comm_queues(const Comm *comm);
+/* Not collective. Says that a graph has queued such sums again, so that comm_wait times them. */
+void comm_replayed(Comm *comm);
 void comm_device_broadcast(Comm *comm, void *data, size_t bytes);
 /* Waits until the device is idle. Fails if the device or NCCL does, or a NCCL collective makes no
  * progress within the time-out. A failure of NCCL abandons the job. Not collective. */

@@ -118,6 +118,10 @@ void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream) {
         group->result = group->ncclBroadcast(data, data, bytes, ncclUint8, 0, group->comm, stream);
 }
 
+void nccl_expect(NcclGroup *group) {
+    group->pending = true;
+}
+
 marq_status nccl_poll(NcclGroup *group, bool idle, bool *pending, Error *error) {
     if (group->result == ncclSuccess) {
         ncclResult_t background = ncclSuccess;
@@ -151,6 +155,7 @@ marq_status nccl_join(NcclGroup *group, const NcclTicket *ticket, int rank, int 
 void nccl_close(NcclGroup *group) {}
 void nccl_sum(NcclGroup *group, void *values, size_t count, bool single, void *stream) {}
 void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream) {}
+void nccl_expect(NcclGroup *group) {}
 
 marq_status nccl_poll(NcclGroup *group, bool idle, bool *pending, Error *error) {
     return absent(error);

@@ -22,6 +22,9 @@ void nccl_close(NcclGroup *group);
 void nccl_sum(NcclGroup *group, void *values, size_t count, bool single, void *stream);
 void nccl_broadcast(NcclGroup *group, void *data, size_t bytes, void *stream);
 
+/* For collectives that a replayed graph holds, which are queued without those calls. */
+void nccl_expect(NcclGroup *group);
+
 /* Reports failures. `idle` says that the stream has drained; `pending`, that it has not done so
  * since the last collective was queued. */
 marq_status nccl_poll(NcclGroup *group, bool idle, bool *pending, Error *error);

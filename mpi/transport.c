@@ -153,6 +153,11 @@ bool comm_queues(const Comm *comm) {
     return comm->nccl != NULL;
 }
 
+void comm_replayed(Comm *comm) {
+    if (comm->nccl)
+        nccl_expect(comm->nccl);
+}
+
 void comm_device_sum(Comm *comm, double *values, int64_t count) {
     comm_stream_sum(comm, values, count, false, comm->nccl ? comm->device->stream : NULL);
 }

@@ -113,6 +113,7 @@ static marq_status run_epoch(Fits *fits, Error *error) {
         int64_t count = smaller(epochs->run_steps, steps - done);
         epochs->engines->run(epochs->engine, ROUTINE_TRAIN, epochs->state.iterations * steps + done,
                              count);
+        comm_replayed(fits->comm);
         done += count;
         if (done < steps)
             TRY(collect(epochs, false, &scores, error));
