@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/map_design.h"
+#include "api/pretraining.h"
 #include "api/scaling.h"
 #include "api/text.h"
 #include "core/names.h"
@@ -47,7 +48,11 @@ marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
         return map_ends(settings, model, error);
     int classes = model_classes(model);
     settings->task = classes ? MARQ_CLASSIFY : MARQ_REGRESS;
-    choose(&settings->scale, model->image ? MARQ_COMMON : MARQ_ZSCORE);
+    /* Pretraining learns more from pixels as Bernoulli units, which need a bounded range. */
+    if (model->image)
+        choose(&settings->scale,
+               pretraining_stages(settings->pretrain) ? MARQ_MINMAX : MARQ_COMMON);
+    choose(&settings->scale, MARQ_ZSCORE);
     TRY(classes ? settle_classes(settings, classes, error) : settle_regression(settings, error));
     model->network.outputs = classes ? classes : (int)larger(1, model->target_count);
     if (classes == 2 && settings->output_activation != MARQ_SOFTMAX)

@@ -89,7 +89,8 @@ const Option OPTIONS[] = {
      VARY, CHOICE(start, START_NAMES), .inherited = true},
     {0, "start-range", "R", "a uniform start is within -R to R (default: 0.5)", VARY,
      FIELD(start_range, NUMBER), .range = POSITIVE, .inherited = true},
-    {0, "scale", "NAME", "of the inputs (default: zscore; common for images)", VARY | SOM,
+    {0, "scale", "NAME", "of the inputs (default: zscore; for images common, or minmax with "
+     "--pretrain)", VARY | SOM,
      CHOICE(scale, SCALE_NAMES),
      .inherited = true},
     {0, "scale-targets", "NAME", "of numeric targets (default: zscore; minmax for a bounded "
