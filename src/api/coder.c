@@ -273,8 +273,10 @@ void coder_note_missing(marq_context *context, const Coder *coder) {
     note_missing(context, coder, coder->targets, coder->target_count, "target",
                  coder->feeds_back ? "later rows take its prediction for it"
                                    : "each is left out of the errors");
-    if (coder->series.depth > 0)
-        context_note(context, "%s: the first %" PRId64 " row%s only as the past of later ones",
-                     coder->sheet->table.path, coder->series.depth,
-                     coder->series.depth == 1 ? " serves" : "s serve");
+    const char *path = coder->sheet->table.path;
+    if (coder->series.depth == 1)
+        context_note(context, "%s: the first row serves only as the past of the second", path);
+    if (coder->series.depth > 1)
+        context_note(context, "%s: the first %" PRId64 " rows serve only as the past of later ones",
+                     path, coder->series.depth);
 }

@@ -84,7 +84,9 @@ static marq_status mark_columns(Choice *choice, const marq_settings *settings, E
 /* Each is a column that would be useless as an input, or would give the answer away. */
 static const char *reason_to_leave_out(const Sheet *sheet, int place) {
     const Column *column = &sheet->table.columns[place];
-    if (sheet->labels && columns_find(&sheet->table, column->name, sheet->first_label) != place)
+    Source labels = {.column_count = sheet->table.column_count - sheet->first_label,
+                     .columns = sheet->table.columns + sheet->first_label};
+    if (sheet->labels && place < sheet->first_label && columns_find(&labels, column->name, 0) >= 0)
         return "has the name of a target in the labels file";
     if (column->is_target)
         return "is among the file's targets, but not in --target";

@@ -62,7 +62,7 @@ static void read_content(Editor *editor, hid_t owner, const Item *item, Content 
         hdf5_read_numbers(h5, array, H5T_NATIVE_DOUBLE, content->numbers, &error) != MARQ_OK)
         content->is_text = hdf5_read_texts(h5, array, &editor->arena, &texts, &error) == MARQ_OK;
     for (int i = 0; i < MOST_VALUES; i++)
-        content->texts[i] = content->is_text && i < array->count ? texts[i] : "a";
+        content->texts[i] = texts && content->is_text && i < array->count ? texts[i] : "a";
     array->rank = status == MARQ_OK ? array->rank : 0;
 }
 

@@ -30,7 +30,7 @@ static bool deal_case(Case *at, uint64_t seed, Arena *arena) {
         at->groups[n] = draw(seed, 400 + n, 1 + draw(seed, 600 + n, groups));
     }
     at->population = (Population){rows, at->strata, seed & 1 ? at->groups : NULL, seed & 2,
-                                  (Random){.seed = seed}};
+                                  .stream = (Random){.seed = seed}};
     Error error;
     assert_int_equal(deck_open(&at->deck, &at->population, arena, &error), MARQ_OK);
     at->folds = (int)smaller(at->deck.group_count, 2 + draw(seed, 2, MOST_FOLDS - 1));
