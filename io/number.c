@@ -123,25 +123,35 @@ static inline int add_digits(const char *at, uint64_t *digits) {
     return count;
 }
 
-/* As scan, for the usual number, with ROOM bytes to read. It counts leading zeros, and gives NULL
- * rather than deal with anything unusual. */
+/* As scan, for the usual number, with ROOM bytes to read. It may count some leading zeros, and
+ * gives NULL rather than deal with anything unusual. */
 static inline const char *scan_quickly(const char *start, char decimal, Decimal *number) {
-    const char *at = start + add_digits(start, &number->digits);
+    const char *at = start + 1;
+    if (is_digit(*start) && *at == decimal)
+        number->digits = (uint64_t)(*start - '0');
+    else if ((at = start + add_digits(start, &number->digits)) == start)
+        return NULL;
     number->count = (int)(at - start);
     if (*at == decimal) {
-        int count = 8, decimals = 0;
-        for (at++; count == 8 && decimals < 24; decimals += count)
-            count = add_digits(at + decimals, &number->digits);
-        if (decimals == 0)
+        const char *fraction = ++at;
+        at += add_digits(at, &number->digits);
+        /* If there were 8 decimals; with fewer, the count is far from its limit anyway. */
+        number->count -=
+            (number->digits < 100000000) + (number->digits < 10000000) + (number->digits < 1000000);
+        if (is_digit(*at)) {
+            at += add_digits(at, &number->digits);
+            at += add_digits(at, &number->digits);
+        }
+        if (at == fraction)
             return NULL;
-        at += decimals;
-        number->count += decimals;
-        number->exponent = -decimals;
+        number->exponent = (int)(fraction - at);
+        number->count -= number->exponent;
     }
     at = scan_exponent(at, start + ROOM - 1, number);
-    return number->count == 0 || is_digit(*at) || at == start + ROOM - 1 ? NULL : at;
+    return is_digit(*at) || at == start + ROOM - 1 ? NULL : at;
 }
 
+/* Kept out of line, so that the usual path needs few registers. */
 __attribute__((noinline)) static const char *scan_size(const char *text, const char *end,
                                                        char decimal, double *size) {
     end = end - text > MAX_LENGTH ? text + MAX_LENGTH : end;

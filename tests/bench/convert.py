@@ -1,4 +1,4 @@
-"""Times marq convert against pandas.read_csv on CSV files of 100 MB to 1 GB.
+"""Times marq convert against pandas.read_csv on CSV files of 100 MB and 1 GB.
 
 Usage: convert.py MARQ FOLDER [ROUNDS]. It needs pandas, and 3 GB in FOLDER.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-SIZES = [100_000_000, 300_000_000, 1_000_000_000]
+SIZES = [100_000_000, 1_000_000_000]
 FORMATS = {"6 digits": "%.6g", "17 digits": "%.17g"}
 COLUMNS = 20
 
@@ -34,29 +34,34 @@ def write(path: Path, size: int, style: str) -> None:
     os.sync()
 
 
-def time_marq(marq: str, path: Path, *options: str) -> float:
+def clocks() -> np.ndarray:
+    """Seconds of the wall, and of the processors for this process and its children."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
+def time_marq(marq: str, path: Path, *options: str) -> np.ndarray:
     """The whole process, with the output synced to disk."""
     output = path.with_suffix(".h5")
     line = [marq, "convert", str(path), "-o", str(output), *options]
-    start = time.perf_counter()
+    start = clocks()
     subprocess.run(line, check=True, capture_output=True)
-    seconds = time.perf_counter() - start
+    seconds = clocks() - start
     output.unlink()
     return seconds
 
 
-def time_pandas(path: Path) -> float:
+def time_pandas(path: Path) -> np.ndarray:
     """The one call, with its defaults."""
     pandas = importlib.import_module("pandas")
-    start = time.perf_counter()
+    start = clocks()
     table = pandas.read_csv(path)
-    seconds = time.perf_counter() - start
+    seconds = clocks() - start
     assert table.shape[1] == COLUMNS
     return seconds
 
 
 def main(marq: str, folder: str, rounds: str = "3") -> None:
-    print("numbers     MB   marq  1 thread  pandas  ratio")
+    print("numbers     MB  seconds (and CPU seconds) of marq, marq on 1 thread, pandas")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         path = Path(scratch) / "table.csv"
         for name, style in FORMATS.items():
@@ -66,8 +71,7 @@ def main(marq: str, folder: str, rounds: str = "3") -> None:
                     (time_marq(marq, path), time_marq(marq, path, "--threads=1"), time_pandas(path))
                     for _ in range(int(rounds))
                 ]
-                ours, alone, theirs = np.min(times, axis=0)
-                figures = f"{ours:6.2f} {alone:9.2f} {theirs:7.2f} {theirs / ours:6.2f}"
+                figures = "".join(f"{wall:7.2f} ({cpu:.2f})" for wall, cpu in np.min(times, axis=0))
                 print(f"{name:9} {path.stat().st_size / 1e6:4.0f} {figures}", flush=True)
 
 
