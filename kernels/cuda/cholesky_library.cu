@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kernels/cuda/cholesky.cuh"
+#include "kernels/cuda/libraries.cuh"
 
 constexpr int EXPAND_THREADS = 256;
 /* A factorisation of this order already uses the kernels of any larger one. */

@@ -6,7 +6,7 @@
 #include "kernels/cuda/map.cuh"
 #include "kernels/cuda/set.cuh"
 
-static bool note_failure(Gpu *gpu, bool failed, const char *library, const char *cause) {
+bool note_failure(Gpu *gpu, bool failed, const char *library, const char *cause) {
     if (failed && gpu->status == MARQ_OK)
         gpu->status = FAILURE(&gpu->error, "%s: %s", library, cause);
     return gpu->status == MARQ_OK;
@@ -14,17 +14,6 @@ static bool note_failure(Gpu *gpu, bool failed, const char *library, const char 
 
 bool check(Gpu *gpu, cudaError_t result) {
     return note_failure(gpu, result != cudaSuccess, "CUDA", cudaGetErrorString(result));
-}
-
-bool check(Gpu *gpu, cublasStatus_t result) {
-    return note_failure(gpu, result != CUBLAS_STATUS_SUCCESS, "cuBLAS",
-                        cublasGetStatusString(result));
-}
-
-bool check(Gpu *gpu, cusolverStatus_t result) {
-    char cause[32];
-    (void)snprintf(cause, sizeof cause, "status %d", (int)result);
-    return note_failure(gpu, result != CUSOLVER_STATUS_SUCCESS, "cuSOLVER", cause);
 }
 
 bool check_host_memory(Gpu *gpu, const void *allocated) {
@@ -35,19 +24,6 @@ marq_status gpu_status(const Gpu *gpu, Error *error) {
     if (gpu->status != MARQ_OK)
         *error = gpu->error;
     return gpu->status;
-}
-
-cublasHandle_t gpu_blas(Gpu *gpu) {
-    if (!gpu->blas && check(gpu, cublasCreate(&gpu->blas)))
-        check(gpu, cublasSetStream(gpu->blas, gpu->stream));
-    return gpu->blas;
-}
-
-cusolverDnHandle_t gpu_solver(Gpu *gpu) {
-    if (!gpu->solver && check(gpu, cusolverDnCreate(&gpu->solver)) &&
-        check(gpu, cusolverDnCreateParams(&gpu->solver_options)))
-        check(gpu, cusolverDnSetStream(gpu->solver, gpu->stream));
-    return gpu->solver;
 }
 
 static void clear(Device *device, void *memory, size_t bytes) {
@@ -103,12 +79,7 @@ static marq_status poll(Device *device, bool *idle, Error *error) {
 static void close_gpu(Backend *backend) {
     Gpu *gpu = (Gpu *)backend;
     release(&backend->device, 0);
-    if (gpu->blas)
-        cublasDestroy(gpu->blas);
-    if (gpu->solver_options)
-        cusolverDnDestroyParams(gpu->solver_options);
-    if (gpu->solver)
-        cusolverDnDestroy(gpu->solver);
+    close_libraries(gpu);
     if (gpu->stream)
         cudaStreamDestroy(gpu->stream);
     free(gpu->allocations);

@@ -2,9 +2,7 @@
 #ifndef MARQ_CUDA_GPU_CUH
 #define MARQ_CUDA_GPU_CUH
 
-#include <cublas_v2.h>
 #include <cuda_runtime.h>
-#include <cusolverDn.h>
 
 #include "kernels/backend.h"
 
@@ -22,24 +20,22 @@ struct Gpu {
     void **allocations;
     int allocation_count;
 
-    /* Created when first needed, since each takes a tenth of a second or more. */
-    cublasHandle_t blas;
-    cusolverDnHandle_t solver;
-    cusolverDnParams_t solver_options;
+    /* See libraries.cuh. */
+    struct cublasContext *blas;
+    struct cusolverDnContext *solver;
+    struct cusolverDnParams *solver_options;
 };
 
 /* Each keeps the first failure, and returns whether there has been none. */
 bool check(Gpu *gpu, cudaError_t result);
-bool check(Gpu *gpu, cublasStatus_t result);
-bool check(Gpu *gpu, cusolverStatus_t result);
+bool note_failure(Gpu *gpu, bool failed, const char *library, const char *cause);
 bool check_host_memory(Gpu *gpu, const void *allocated);
 marq_status gpu_status(const Gpu *gpu, Error *error);
 
 /* Fills in Backend.engines. */
 void offer_engines(Gpu *gpu);
 
-cublasHandle_t gpu_blas(Gpu *gpu);
-cusolverDnHandle_t gpu_solver(Gpu *gpu);
+void close_libraries(Gpu *gpu);
 
 /* CUDA loads a kernel at its first use. This does it now, outside the timed iterations. */
 template <typename Kernel> cudaFuncAttributes load_kernel(Gpu *gpu, Kernel *kernel) {

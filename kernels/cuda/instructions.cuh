@@ -128,6 +128,13 @@ DEVICE void prefetch(const void *global) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
 }
 
+/* For what will not be read again soon, so that caches let it go first. */
+DEVICE double load_once(const double *global) {
+    double value;
+    asm volatile("ld.global.cs.f64 %0, [%1];" : "=d"(value) : "l"(global));
+    return value;
+}
+
 DEVICE void store_release(unsigned *flag, unsigned value) {
     asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
 }

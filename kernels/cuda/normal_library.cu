@@ -1,4 +1,5 @@
 /* Large pair blocks: their operands are written out, some rows at a time, for cuBLAS. */
+#include "kernels/cuda/libraries.cuh"
 #include "kernels/cuda/pair_values.cuh"
 
 constexpr int OPERAND_THREADS = 256;

@@ -33,23 +33,13 @@ static double engine_bytes(const Backend *backend, const Program *program) {
     return counter.bytes;
 }
 
-/* The handle is shared, and setting its stream also takes the workspace back. */
-static void queue_with_blas(Engine *engine, int routine, int count) {
-    Gpu *gpu = engine->gpu;
-    if (engine->blas_workspace)
-        check(gpu, cublasSetWorkspace(gpu->blas, engine->blas_workspace, BLAS_WORKSPACE));
-    queue_steps(engine, routine, count);
-    if (engine->blas_workspace)
-        check(gpu, cublasSetStream(gpu->blas, gpu->stream));
-}
-
 static void record_routine(Engine *engine, int r) {
     const Program *program = engine->program;
     if (r == ROUTINE_TRAIN && program->reducer.sum && !program->reducer.queues)
         return;
     for (int g = 0; g < engine->routines[r].graph_count; g++)
         engine->routines[r].graphs[g] =
-            record_graph(engine->gpu, [=] { queue_with_blas(engine, r, 1 << g); });
+            record_graph(engine->gpu, [=] { queue_steps(engine, r, 1 << g); });
 }
 
 static marq_status open_engine(Backend *backend, const Program *program, Engine **opened,
@@ -66,8 +56,6 @@ static marq_status open_engine(Backend *backend, const Program *program, Engine 
     load_loss(gpu, engine->format);
     if (engine->format.lined)
         load_lined(gpu, engine->format);
-    else
-        gpu_blas(gpu);
     if (program->reducer.sum && program->reducer.queues &&
         check(gpu, cudaStreamCreateWithFlags(&engine->exchange, cudaStreamNonBlocking)))
         check(gpu, cudaEventCreateWithFlags(&engine->event, cudaEventDisableTiming));
@@ -100,7 +88,7 @@ static void run(Engine *engine, int routine, int64_t first, int64_t count) {
         if (memory->graphs[g])
             check(gpu, cudaGraphLaunch(memory->graphs[g], gpu->stream));
         else
-            queue_with_blas(engine, routine, 1 << g);
+            queue_steps(engine, routine, 1 << g);
         first += 1 << g;
         count -= 1 << g;
     }

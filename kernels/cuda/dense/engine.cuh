@@ -6,7 +6,6 @@
 
 /* Graph g holds 2^g steps, so any count of steps takes few replays. */
 constexpr int GRAPHS = 7;
-constexpr size_t BLAS_WORKSPACE = 32 << 20;
 
 struct BatchMemory {
     bool along, across; /* some stage reads it so */

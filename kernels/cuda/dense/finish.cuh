@@ -190,7 +190,7 @@ template <typename Cell> DEVICE void gather_piece(const Gather &gather, unsigned
         const double *row = rows.inputs + corner.column + from.at[r] * width;
         FOR_PATCH (c)
             raw.row[r].at[c] =
-                (from.at[r] >= 0) & (corner.column + c < width) ? __ldcs(row + c) : 0;
+                (from.at[r] >= 0) & (corner.column + c < width) ? load_once(row + c) : 0;
     }
     CellsFinish<Cell> cells = {};
     cells.fetch(gather.step, job, corner);

@@ -46,12 +46,11 @@ DEVICE void barrier_arrive(unsigned barrier) {
 }
 
 DEVICE void barrier_wait(unsigned barrier, int phase) {
-    for (int over = 0; !over;)
-        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; "
-                     "selp.b32 %0, 1, 0, p; }"
-                     : "=r"(over)
-                     : "r"(barrier), "r"(phase)
-                     : "memory");
+    asm volatile(
+        "{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; "
+        "@!over bra again; }" ::"r"(barrier),
+        "r"(phase)
+        : "memory");
 }
 
 DEVICE void bulk_copy(unsigned to, const char *from, int bytes, unsigned barrier) {

@@ -125,7 +125,8 @@ template <typename Visit> auto with_cell(int bytes, Visit visit) {
 
 /* plain.cu. These take the plain format's products to cuBLAS, and the rest of either format. */
 void load_plain(Gpu *gpu, Format format);
-void multiply_plain(Gpu *gpu, Format format, const Job *job);
+constexpr size_t BLAS_WORKSPACE = 32 << 20; /* bytes */
+void multiply_plain(Gpu *gpu, Format format, const Job *job, void *workspace);
 void run_finish(Gpu *gpu, Launch *jobs);
 void run_gather(Gpu *gpu, const Gather *gather);
 

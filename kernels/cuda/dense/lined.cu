@@ -186,8 +186,8 @@ template <int DOWN, int ACROSS> constexpr Form links_form() {
         DOWN, ACROSS, 1, {links_kernel<float, DOWN, ACROSS>, links_kernel<uint16_t, DOWN, ACROSS>}};
 }
 
-static const Form CELLS_FORM = {1, 1, 2, {cells_kernel<float>, cells_kernel<uint16_t>}};
-static const Form LINKS_FORMS[] = {links_form<1, 1>(), links_form<2, 1>(), links_form<2, 2>()};
+constexpr Form CELLS_FORM = {1, 1, 2, {cells_kernel<float>, cells_kernel<uint16_t>}};
+constexpr Form LINKS_FORMS[] = {links_form<1, 1>(), links_form<2, 1>(), links_form<2, 2>()};
 
 void load_lined(Gpu *gpu, Format format) {
     for (const Form &form : {CELLS_FORM, LINKS_FORMS[0], LINKS_FORMS[1], LINKS_FORMS[2]})

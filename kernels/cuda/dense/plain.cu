@@ -1,6 +1,7 @@
 /* Products by cuBLAS, each followed by a kernel that finishes it. It serves every card, precision
  * and size. */
 #include "kernels/cuda/dense/finish.cuh"
+#include "kernels/cuda/libraries.cuh"
 
 template <typename Cell>
 static __global__ void __launch_bounds__(32 * TILE_WARPS)
@@ -47,6 +48,8 @@ static auto gather_kernel_for(Format format) {
 }
 
 void load_plain(Gpu *gpu, Format format) {
+    if (!format.lined)
+        gpu_blas(gpu);
     load_kernel(gpu, finish_kernel_for(format));
     load_kernel(gpu, gather_kernel_for(format));
 }
@@ -67,7 +70,7 @@ static int in_vectors(int count) {
     return (int)pieces(count, 8) * 8;
 }
 
-void multiply_plain(Gpu *gpu, Format format, const Job *job) {
+void multiply_plain(Gpu *gpu, Format format, const Job *job, void *workspace) {
     const double doubles[] = {0, 1};
     const float floats[] = {0, 1};
     bool wide = format.bytes == 8;
@@ -79,6 +82,8 @@ void multiply_plain(Gpu *gpu, Format format, const Job *job) {
                                   : format.bytes == 4 && format.dropped
                                       ? CUBLAS_COMPUTE_32F_FAST_TF32
                                       : CUBLAS_COMPUTE_32F;
+    /* Without a workspace of ours, it would add allocations to a graph. */
+    check(gpu, cublasSetWorkspace(gpu->blas, workspace, BLAS_WORKSPACE));
     /* cuBLAS is column-major, so it makes the transpose. */
     for (int t = 0; t < job->term_count && gpu->status == MARQ_OK; t++) {
         const Factors *term = &job->terms[t];
@@ -89,4 +94,6 @@ void multiply_plain(Gpu *gpu, Format format, const Job *job) {
                        cells, stride(term->right), term->left.data, cells, stride(term->left),
                        number(t > 0), job->sums, sums, job->stride, compute, CUBLAS_GEMM_DEFAULT));
     }
+    /* The handle is shared, and this takes the workspace back. */
+    check(gpu, cublasSetStream(gpu->blas, gpu->stream));
 }

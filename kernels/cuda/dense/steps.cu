@@ -1,5 +1,4 @@
 /* Turns a routine's stages into launches. */
-#include <algorithm>
 #include <string.h>
 
 #include "kernels/cuda/dense/engine.cuh"
@@ -105,7 +104,7 @@ static void queue_product(const Turn &turn, const Job &job, const Gather &gather
     Launch jobs = launch_of(turn.step, job);
     if (turn.step.format.lined)
         return run_lined(gpu, &jobs, gather);
-    multiply_plain(gpu, turn.step.format, &job);
+    multiply_plain(gpu, turn.step.format, &job, turn.engine->blas_workspace);
     if (job.kind == JOB_CELLS)
         run_finish(gpu, &jobs);
 }
@@ -180,11 +179,13 @@ static bool is_product(const Turn &turn, const Stage *stage) {
 static bool queue_stages(const Turn &turn, const Gather *next) {
     const Stage *stages = turn.routine->stages;
     const Stage *end = stages + turn.routine->stage_count;
-    int64_t products =
-        std::count_if(stages, end, [&](const Stage &stage) { return is_product(turn, &stage); });
+    int products = 0;
+    for (const Stage *stage = stages; stage < end; stage++)
+        products += is_product(turn, stage);
     Gather share = next ? *next : Gather{};
     int64_t all_pieces = share.end_piece;
-    int done = 0;
+    int64_t each = pieces(all_pieces, larger(products, 1));
+    share.end_piece = 0;
     for (const Stage *stage = stages; stage < end; stage++) {
         if (stage->kind == STAGE_LOSS)
             queue_head(turn, stage, turn.memory->derive_in_head);
@@ -192,8 +193,8 @@ static bool queue_stages(const Turn &turn, const Gather *next) {
             queue_gradient(turn, stage);
         if (!is_product(turn, stage))
             continue;
-        share.first_piece = (int)share_start(all_pieces, done++, products);
-        share.end_piece = (int)share_start(all_pieces, done, products);
+        share.first_piece = share.end_piece;
+        share.end_piece = (int)smaller(all_pieces, share.first_piece + each);
         queue_product(turn, product_job(turn, stage), share);
     }
     return next && products > 0 && turn.step.format.lined;
