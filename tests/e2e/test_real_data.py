@@ -48,3 +48,24 @@ def test_magic_with_each_method(method):
 def test_airfoil():
     line = f"{DATA}/airfoil_self_noise.dat --method br --hidden 20,20"
     assert np.median(held_out(line, "rmse", SEEDS)) <= 1.5
+
+
+MNIST = (
+    f"{DATA}/mnist/train-images-idx3-ubyte.gz --labels {DATA}/mnist/train-labels-idx1-ubyte.gz "
+    f"--test {DATA}/mnist/t10k-images-idx3-ubyte.gz "
+    f"--test-labels {DATA}/mnist/t10k-labels-idx1-ubyte.gz "
+    "--hidden 800,800 --validation 0 --device gpu"
+)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "recipe, most_wrong",
+    [
+        ("--method adam --activation relu --batch 500 --iterations 30", 0.016),
+        ("--method sgd --batch 500 --pretrain cd:20,autoencoder:20", 0.0205),
+        ("--method lm --iterations 1", 0.2),
+    ],
+)
+def test_mnist(recipe, most_wrong):
+    assert 1 - train(f"{MNIST} {recipe}")["test"]["accuracy"] <= most_wrong
