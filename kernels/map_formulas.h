@@ -36,23 +36,33 @@ PORTABLE int chunk_step(int chunks) {
     }
 }
 
-/* What is known of the codes, and of the rounding in a score. */
+/* What is known of the codes, and of the rounding in a score. A back end may take a plane out of
+ * the codes and score it apart, so that only the rest of each code is rounded. */
 typedef struct {
     float least, most; /* of the codes' norms */
-    /* Rounding moves a code by at most `slip` times its norm plus `floor`, and the features of its
+    float plane, rest; /* the largest norms of those two parts */
+    /* Rounding moves a rest by at most `slip` times its norm plus `floor`, and the features of
      * gaps by `gap_slip` times their size plus `floor` each. */
     float slip, gap_slip, floor;
     float drift; /* the error of the sum, relative to the sizes of its terms */
 } ScoreBounds;
 
-/* The winner's score is at most this above any other. `moved` is how far rounding moved the row. */
-PORTABLE float score_window(ScoreBounds bounds, float norm, float moved, int gaps, bool seconds) {
+typedef struct {
+    float norm, moved; /* of the row, and of what rounding did to it */
+    float plane_error; /* of its score for the plane */
+    int gaps;
+} RowBounds;
+
+/* The winner's score is at most this above any other. */
+PORTABLE float score_window(ScoreBounds bounds, RowBounds row, bool seconds) {
     /* Beyond this norm a code is so far behind the smallest that its larger error is no matter. */
-    float reach = gaps || seconds ? bounds.most : fminf(bounds.most, 3 * norm + bounds.least);
-    float slip = bounds.slip * reach + bounds.floor, span = norm + reach;
-    float error = moved * (reach + slip) + norm * slip + bounds.drift * span * reach;
-    if (gaps)
-        error += 0.5F * bounds.gap_slip * reach * reach + (float)gaps * bounds.floor;
+    float reach = fminf(bounds.most, row.gaps || seconds ? INFINITY : 3 * row.norm + bounds.least);
+    float rest = fminf(bounds.rest, reach + bounds.plane), span = row.norm + reach;
+    float slip = bounds.slip * rest + bounds.floor;
+    float error = row.moved * (rest + slip) + row.norm * slip + row.plane_error +
+                  bounds.drift * (row.norm * rest + reach * reach);
+    if (row.gaps)
+        error += 0.5F * bounds.gap_slip * reach * reach + (float)row.gaps * bounds.floor;
     /* The further terms take in the nodes that map_key cannot tell apart, and underflow. */
     return 2.05F * error + 0x1p-28F * span * span + 1e-36F;
 }

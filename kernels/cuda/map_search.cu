@@ -1,35 +1,14 @@
 /* The search for winners, as map_formulas.h describes it, with scores from the half-precision
  * tensor cores. Each warp works alone: it takes a tile of rows past every chunk of nodes, queues
- * the nodes that come within a row's limit, and measures those that stay there exactly. Both
- * operands are stored in the order of the lanes that need them. */
+ * the nodes that come within a row's limit, and measures those that stay there exactly. */
 #include <float.h>
 
 #include "kernels/cuda/map.cuh"
-#include "kernels/cuda/map_instructions.cuh"
-#include "kernels/map_formulas.h"
+#include "kernels/cuda/map_operands.cuh"
 
-constexpr int TILE = 64, MOST_WARPS = 8, PACK_THREADS = 256;
-constexpr int DEPTH = 16;     /* features in a slice, which is one multiplication's worth */
-constexpr int SLICE = 4 * 32; /* uint4s that hold a slice of a tile or a chunk */
-constexpr int OWN_ROWS = 8;   /* a lane has scores for the rows lane / 4 + 8 r, */
-constexpr int OWN_NODES = 16; /* and in a chunk for the nodes lane % 4 + 4 i */
+constexpr int TILE = 64, MOST_WARPS = 8;
+constexpr int OWN_ROWS = 8; /* a lane has scores for the rows lane / 4 + 8 r */
 constexpr int QUEUE = 768, CHUNK_ENTRIES = 32 * OWN_ROWS;
-/* Features are multiplied by SCALE, to keep small ones clear of half precision's underflow. */
-constexpr float SCALE = 1024, LARGEST_HALF = 65504, HALF_FLOOR = 0x1p-25F / SCALE;
-
-/* Bits of floats that are not negative, and so can be compared as integers. */
-struct Extremes {
-    unsigned most, inverted_least, slip;
-};
-
-struct Search {
-    DeviceMap map;
-    int chunks, chunk_step, slices;
-    Extremes *extremes;
-    float *halves; /* of the squared norms: for each chunk and lane % 4, its OWN_NODES */
-    uint4 *codes;
-    uint4 *tiles; /* one for each warp, or NULL if they are in shared memory */
-};
 
 /* Nodes that one lane scored for a row. */
 struct Entry {
@@ -45,93 +24,6 @@ struct Desk {
     Entry queue[QUEUE];
 };
 
-/* Features 4 quad to 4 quad + 3 of a row or a code, in half precision. */
-struct Packed {
-    uint2 bits;
-    float square, error; /* of the cells, and of their rounding */
-    int gaps;
-};
-
-template <bool is_row> DEVICE Packed pack_quad(const DeviceMap &map, const float *from, int quad) {
-    int quads = map_stride(&map) / QUAD;
-    bool of_gaps = quad >= quads;
-    Cells cells = {};
-    if (from && quad < map_features(&map) / QUAD)
-        cells = ((const Cells *)from)[of_gaps ? quad - quads : quad];
-    Packed packed = {};
-    unsigned bits[QUAD];
-    for (int i = 0; i < QUAD; i++) {
-        float exact = (is_row ? row_feature : code_feature)(cells.cell[i], of_gaps);
-        float near = fminf(fmaxf(exact * SCALE, -LARGEST_HALF), LARGEST_HALF);
-        bits[i] = round_to_half(&near);
-        float error = near / SCALE - exact;
-        packed.square += of_gaps ? 0 : exact * exact;
-        packed.error += of_gaps ? 0 : error * error;
-        packed.gaps += of_gaps && exact != 0;
-    }
-    packed.bits = {bits[0] | bits[1] << 16, bits[2] | bits[3] << 16};
-    return packed;
-}
-
-DEVICE void add_packed(Packed *sum, Packed more) {
-    sum->square += more.square;
-    sum->error += more.error;
-    sum->gaps += more.gaps;
-}
-
-/* Over `lanes` neighbouring lanes. */
-DEVICE void total_packed(Packed *sum, int lanes) {
-    for (int offset = 1; offset < lanes; offset *= 2)
-        add_packed(sum, {{},
-                         __shfl_xor_sync(WHOLE_WARP, sum->square, offset),
-                         __shfl_xor_sync(WHOLE_WARP, sum->error, offset),
-                         __shfl_xor_sync(WHOLE_WARP, sum->gaps, offset)});
-}
-
-DEVICE float code_floor(const DeviceMap &map) {
-    return sqrtf((float)map.inputs) * HALF_FLOOR;
-}
-
-/* A warp for each node, those that pad the last chunk included. */
-static __global__ void pack_codes(Search search) {
-    follow_previous_kernel();
-    const DeviceMap &map = search.map;
-    int node = (int)((blockIdx.x * PACK_THREADS + threadIdx.x) / 32), lane = threadIdx.x % 32;
-    int64_t chunk = node / MAP_CHUNK;
-    int owner = node % 4, i = node % MAP_CHUNK / 4, column = 2 * owner + i % 2;
-    bool real = node < lattice_nodes(map.lattice);
-    Packed sum = {};
-    for (int quad = lane; quad < search.slices * 4; quad += 32) {
-        Packed packed = pack_quad<false>(
-            map, real ? map.codes + (int64_t)node * map_stride(&map) : nullptr, quad);
-        uint4 *slice = search.codes + (chunk * search.slices + quad / 4) * SLICE;
-        ((uint2 *)(slice + i / 4 * 32 + 4 * column + quad % 4))[i / 2 % 2] = packed.bits;
-        add_packed(&sum, packed);
-    }
-    total_packed(&sum, 32);
-    if (lane > 0)
-        return;
-    search.halves[chunk * MAP_CHUNK + owner * OWN_NODES + i] =
-        real ? sum.square * (SCALE * SCALE / 2) : INFINITY;
-    float norm = sqrtf(sum.square), beyond = sqrtf(sum.error) - code_floor(map);
-    if (!real)
-        return;
-    atomicMax(&search.extremes->most, __float_as_uint(norm));
-    atomicMax(&search.extremes->inverted_least, ~__float_as_uint(norm));
-    atomicMax(&search.extremes->slip, __float_as_uint(beyond > 0 ? beyond / norm : 0));
-}
-
-/* The tensor cores cut off, rather than round, the terms of a sum. */
-DEVICE ScoreBounds score_bounds(const Search &search) {
-    Extremes extremes = *search.extremes;
-    return {__uint_as_float(~extremes.inverted_least),
-            __uint_as_float(extremes.most),
-            __uint_as_float(extremes.slip),
-            0x1p-11F,
-            code_floor(search.map),
-            (float)(search.slices * DEPTH) * 0x1p-22F};
-}
-
 /* Rows past the last get a limit that no score can meet. */
 DEVICE void open_tile(const Search &search, int64_t first, int64_t count, bool seconds, uint4 *tile,
                       Desk *desk) {
@@ -143,23 +35,13 @@ DEVICE void open_tile(const Search &search, int64_t first, int64_t count, bool s
         int row = lane / 4 + 8 * r;
         bool real = first + row < count;
         const float *cells = real ? map.rows + (first + row) * map_stride(&map) : nullptr;
-        Packed sum = {};
-#pragma unroll 4
-        for (int slice = 0; slice < search.slices; slice++) {
-            Packed packed = pack_quad<true>(map, cells, 4 * slice + lane % 4);
-            unsigned *to = (unsigned *)(tile + slice * SLICE + r / 2 * 32 + lane) + r % 2;
-            to[0] = packed.bits.x;
-            to[2] = packed.bits.y;
-            add_packed(&sum, packed);
-        }
-        total_packed(&sum, 4);
+        RowBounds own =
+            pack_row(search, bounds, cells, (unsigned *)(tile + r / 2 * 32 + lane) + r % 2);
         if (lane % 4 > 0)
             continue;
         desk->best[row] = UINT64_MAX;
         desk->limit[row] = real ? FLT_MAX : -INFINITY;
-        desk->window[row] =
-            SCALE * SCALE *
-            score_window(bounds, sqrtf(sum.square), sqrtf(sum.error), sum.gaps, seconds);
+        desk->window[row] = SCALE * SCALE * score_window(bounds, own, seconds);
         desk->excluded[row] = real && seconds ? key_node(map.winners[first + row]) : -1;
     }
     __syncwarp();
@@ -349,7 +231,7 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
 
 static Search plan_search(const Gpu *gpu, const DeviceMap *map, Supply *supply, Grid *grid) {
     int chunks = (int)pieces(lattice_nodes(map->lattice), MAP_CHUNK);
-    int slices = (int)pieces(map_features(map), DEPTH);
+    int slices = (int)pieces(map_features(map) + 2 * QUAD, DEPTH);
     int64_t tiles = pieces(map->capacity, TILE), blocks = smaller(gpu->processors, tiles);
     int64_t warps = smaller(smaller(MOST_WARPS, (int64_t)(gpu->block_shared / sizeof(Desk))),
                             pieces(tiles, blocks));
@@ -361,6 +243,7 @@ static Search plan_search(const Gpu *gpu, const DeviceMap *map, Supply *supply, 
             chunk_step(chunks),
             slices,
             (Extremes *)supply_take(supply, 1, sizeof(Extremes)),
+            (float *)supply_take(supply, PLANE_TERMS, map_stride(map) * sizeof(float)),
             (float *)supply_take(supply, chunks, MAP_CHUNK * sizeof(float)),
             (uint4 *)supply_take(supply, chunks, tile),
             on_chip ? nullptr : (uint4 *)supply_take(supply, blocks * warps, tile)};
@@ -374,6 +257,7 @@ int64_t map_search_bytes(const Gpu *gpu, const DeviceMap *map) {
 }
 
 void map_search_load(Gpu *gpu) {
+    load_kernel(gpu, fit_plane);
     load_kernel(gpu, pack_codes);
     check(gpu, cudaFuncSetAttribute(search_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                     (int)gpu->block_shared));
@@ -385,6 +269,7 @@ void map_search(Backend *backend, const DeviceMap *map, int64_t count, bool seco
     Grid grid;
     Search search = plan_search(gpu, map, &supply, &grid);
     backend->device.clear(&backend->device, search.extremes, sizeof(Extremes));
+    launch(gpu, fit_plane, {pieces(map_stride(map), PACK_THREADS), 1, PACK_THREADS, 0}, search);
     int64_t threads = (int64_t)search.chunks * MAP_CHUNK * 32;
     launch(gpu, pack_codes, {threads / PACK_THREADS, 1, PACK_THREADS, 0}, search);
     launch(gpu, search_rows, grid, search, count, seconds);

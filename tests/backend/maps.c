@@ -6,7 +6,7 @@
 #include "som/som.h"
 #include "suite.h"
 
-typedef enum { UNIFORM, SHEET, FAR_CLUSTERS, COARSE, OUTLIERS, KINDS } Kind;
+typedef enum { UNIFORM, SHEET, PLANE, FAR_CLUSTERS, COARSE, OUTLIERS, KINDS } Kind;
 
 typedef struct {
     Model model;
@@ -21,12 +21,14 @@ static double draw(Case *c) {
     return 2 * random_uniform(c->stream, c->draws++) - 1;
 }
 
-/* A sheet is a smooth surface, and so full of near ties; coarse values give true ones. */
+/* A sheet is a smooth surface, and so full of near ties; so is a small plane among uniform rows.
+ * Coarse values give true ties. */
 static void draw_point(Case *c, Kind kind, double u, double v, double *cells) {
     double size = kind == OUTLIERS && draw(c) > 0.96 ? 1e4 : 1;
     double centre = kind == FAR_CLUSTERS ? copysign(3000, u) : 0;
     for (int i = 0; i < c->inputs; i++) {
         double cell = kind == SHEET    ? sin(i + 0.3 * u * cos(i) + 0.3 * v * sin(2 * i))
+                      : kind == PLANE  ? (0.2 + u * cos(i) + v * sin(2 * i)) / sqrt(c->inputs)
                       : kind == COARSE ? round(draw(c))
                                        : centre + size * draw(c);
         cells[i] = (float)cell;
@@ -50,7 +52,7 @@ static void make_case(Case *c, Lattice lattice, int inputs, int64_t rows, Kind k
                    2.0 * y / lattice.height - 1, c->start + (int64_t)node * inputs);
     for (int64_t n = 0; n < rows; n++) {
         double u = draw(c);
-        draw_point(c, kind, u, draw(c), cells + n * inputs);
+        draw_point(c, kind == PLANE ? UNIFORM : kind, u, draw(c), cells + n * inputs);
         for (int i = 0; i < inputs && gaps; i++)
             cells[n * inputs + i] = i != n % inputs && draw(c) > 0.6 ? NAN : cells[n * inputs + i];
     }

@@ -37,7 +37,7 @@ static ScoreBounds pack(const DeviceMap *map) {
         }
         panel[features * WIDE] = node < nodes ? (float)(square / 2) : INFINITY;
         bounds.least = fminf(bounds.least, (float)sqrt(square));
-        bounds.most = fmaxf(bounds.most, (float)sqrt(square));
+        bounds.rest = bounds.most = fmaxf(bounds.most, (float)sqrt(square));
     }
     return bounds;
 }
@@ -65,8 +65,8 @@ static Contest open_contest(const MapSearch *search, int64_t row, float *feature
     for (int i = 0; i < stride && map->gaps; i++)
         features[stride + i] = row_feature(cells[i], true);
     return (Contest){.limit = FLT_MAX,
-                     .window =
-                         score_window(search->bounds, sqrtf(square), 0, gaps, search->seconds),
+                     .window = score_window(
+                         search->bounds, (RowBounds){sqrtf(square), .gaps = gaps}, search->seconds),
                      .score = INFINITY,
                      .excluded = search->seconds ? key_node(map->winners[row]) : -1,
                      .best = UINT64_MAX};
