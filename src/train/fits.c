@@ -146,6 +146,7 @@ marq_status fit_prepare(Comm *comm, Store *store, const Job *job, const Plan *pl
     if (fit->system == SYSTEM_DUAL)
         TRY(gather_rows(comm, &store->arena, fit, error));
     const Network *network = &fit->network;
+    store->lender = job->lender;
     store_rows(store, &fit->train, network);
     store_rows(store, &fit->validation, network);
     store_rows(store, &fit->gathered, network);

@@ -146,15 +146,23 @@ static bool attend(void *pool) {
     return ask_feed(pool) != MARQ_RUNNING;
 }
 
-/* It takes a copy of the rows of its own. */
 static bool has_room_in_turn(const Pool *pool, const Entry *entry) {
-    double rows = store_rows_bytes(&(Store){0}, &entry->job.train, entry->job.network);
-    return pool->taken == 0 || has_room(pool, &entry->job, entry->plan.bytes + rows);
+    return pool->taken + pool->store.bytes == 0 || has_room(pool, &entry->job, entry->plan.bytes);
+}
+
+/* A run frees all that it allocates, so the pool makes the copies that are to outlast it. */
+static marq_status lend_rows(Pool *pool, Job *job, Error *error) {
+    Rows sets[] = {job->train, job->validation};
+    for (int s = 0; s < 2; s++)
+        store_rows(&pool->store, &sets[s], job->network);
+    job->lender = &pool->store;
+    return arena_check(&pool->store.arena, error);
 }
 
 /* A job with minibatches has the device to itself for a while, and the pool's fits wait. */
 static marq_status run_in_turn(Pool *pool, double *seconds, Error *error) {
-    const Entry *entry = &pool->waiting;
+    Entry *entry = &pool->waiting;
+    TRY(lend_rows(pool, &entry->job, error));
     Watch watch = {.attend = attend, .user = pool};
     Outcome outcome;
     Error failure;

@@ -27,7 +27,7 @@ static const struct StoredCopy *find(const Store *store, Array array) {
     const struct StoredCopy *copy = store->copies;
     while (copy && (copy->host != array.host || copy->bytes != array.bytes))
         copy = copy->next;
-    return copy;
+    return copy || !store->lender ? copy : find(store->lender, array);
 }
 
 const void *store_values(Store *store, const void *host, size_t bytes) {

@@ -8,12 +8,13 @@
 #include "core/network.h"
 #include "core/rows.h"
 
-typedef struct {
+typedef struct Store {
     Device *device;
     int mark;     /* the device's, when the store was opened */
     double bytes; /* of the copies */
     struct StoredCopy *copies;
-    Arena arena; /* host memory that lasts as long */
+    const struct Store *lender; /* an older store, whose copies serve this one too; or NULL */
+    Arena arena;                /* host memory that lasts as long */
 } Store;
 
 Store store_open(Device *device);

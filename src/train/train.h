@@ -34,10 +34,11 @@ typedef struct {
     const Network *network;
     Rows train, validation;        /* this rank's */
     const double *centre, *spread; /* as in Fit */
-    Rules rules;                   /* a first_damping of 0 is sized to the data */
+    Rules rules;                   /* a first_damping or rate of 0 is sized to the data */
     double *weights;               /* in: the start. out: the best weights, on every rank */
     bool crowded;                  /* as in Fit; train_many sets it */
     Minibatch minibatch;
+    const struct Store *lender; /* that has the rows on the device already, or NULL */
 } Job;
 
 typedef struct {
@@ -65,7 +66,7 @@ typedef struct {
     double seconds;         /* the iterations alone; 0 for a fit that shared a GPU */
     int64_t pretrained;     /* epochs; their time is in `seconds` too */
     const char *too_high;   /* after a divergence, the option at fault */
-    double rate;            /* and its value */
+    double rate;            /* that of the last method or stage to run */
 } Outcome;
 
 /* These are not collective. For sgd and adam, the iterations and the patience are MARQ_AUTO and the
