@@ -80,15 +80,10 @@ void methods_settle(marq_settings *settings) {
         settings->cd_steps = 1;
 }
 
-void methods_size(marq_settings *settings, const Network *network, int64_t rows) {
+void methods_size(marq_settings *settings, int64_t rows) {
     unsigned method = methods_used(settings);
     if (method & (MINIBATCH_METHODS | PRETRAINING) && settings->batch == 0)
         settings->batch = default_batch(rows);
-    if (!(method & MINIBATCH_METHODS))
-        return;
-    if (settings->iterations == MARQ_AUTO)
+    if (method & MINIBATCH_METHODS && settings->iterations == MARQ_AUTO)
         settings->iterations = default_epochs(rows, settings->batch);
-    if (settings->rate == 0)
-        settings->rate = default_rate(network, settings->method, smaller(settings->batch, rows),
-                                      settings->momentum);
 }

@@ -2,7 +2,7 @@
 #ifndef MARQ_API_METHODS_H
 #define MARQ_API_METHODS_H
 
-#include "core/network.h"
+#include "core/status.h"
 
 /* The METHOD bits of the settings' method and of their pretraining. */
 unsigned methods_used(const marq_settings *settings);
@@ -12,7 +12,7 @@ marq_status methods_check(const marq_settings *settings, unsigned methods, Error
 
 /* Drops the options that settings->method does not use, and fills in its defaults. */
 void methods_settle(marq_settings *settings);
-/* Then those that are sized to the network and to the count of training rows. */
-void methods_size(marq_settings *settings, const Network *network, int64_t rows);
+/* Then those that are sized to the count of training rows. A minibatch rate is left to the fit. */
+void methods_size(marq_settings *settings, int64_t rows);
 
 #endif

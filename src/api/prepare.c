@@ -167,7 +167,7 @@ marq_status training_prepare(Training *training) {
                      data_name(training));
     if (is_new(&training->settings))
         TRY(make_model(training, mass));
-    methods_size(&training->settings, &training->model->network, training->sets[SET_TRAIN].total);
+    methods_size(&training->settings, training->sets[SET_TRAIN].total);
     for (int s = 0; s < SET_COUNT; s++)
         scaling_apply(training->model, &training->sets[s]);
     return design_measure(&training->settings, training->model, &context->error);

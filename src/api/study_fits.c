@@ -196,6 +196,13 @@ marq_status study_open_device(Study *study) {
     return MARQ_OK;
 }
 
+/* A minibatch fit's schedule and patience follow its epochs, so with more it is another fit. */
+static bool stands(const Study *study, const FitRecord *record) {
+    return record->round == study->round ||
+           (record->round >= 0 && fit_is_final(record) &&
+            !is_minibatch(study->candidates.settings[record->candidate].method));
+}
+
 static marq_status list_tasks(Study *study, Task *tasks, int64_t *count) {
     TRY(folder_replay(&study->folder, study->round, recall_record, study, &study->context->error));
     for (int place = 0; place < entrants(study); place++) {
@@ -203,8 +210,7 @@ static marq_status list_tasks(Study *study, Task *tasks, int64_t *count) {
         double cost =
             fit_seconds(study, candidate, study->backend->rates, study->backend->device.is_host);
         for (int64_t i = 0, fit = candidate * fits_each(study); i < fits_each(study); i++, fit++) {
-            const FitRecord *record = &study->records[fit];
-            if (record->round == study->round || (record->round >= 0 && fit_is_final(record)))
+            if (stands(study, &study->records[fit]))
                 study->done++;
             else
                 tasks[(*count)++] = (Task){fit, cost};

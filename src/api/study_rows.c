@@ -306,8 +306,8 @@ static marq_status settle_candidate(Study *study, int c) {
         return BAD_INPUT(error, "softmax codes two classes as two outputs, so it cannot share a "
                                 "search with other output activations");
     TRY(design_layers(settings, study->mass * (1 - settings->validation), model, error));
-    double rows = (double)study->training.sets[SET_TRAIN].total * (1 - settings->validation);
-    methods_size(settings, &model->network, (int64_t)ceil(rows));
+    Split split = split_make(study->training.rows, settings->validation, settings->test, 0);
+    methods_size(settings, split.sizes[SET_TRAIN]);
     study->designs[c].weights = model->network.weights;
     return settings->map ? study_check_maps(study, c, error)
                          : design_measure(settings, model, error);

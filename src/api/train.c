@@ -131,8 +131,11 @@ static marq_status run(Training *training, const Job *job) {
                    observe_pretraining};
     training->settings.precision =
         train_precision(training->settings.precision, &training->backend->device);
-    return train_run(context->comm, training->backend, job, &training->plan, &watch,
-                     &training->outcome, &context->error);
+    TRY(train_run(context->comm, training->backend, job, &training->plan, &watch,
+                  &training->outcome, &context->error));
+    if (is_minibatch(training->settings.method) && training->model->history_count > 0)
+        training->settings.rate = training->outcome.rate;
+    return MARQ_OK;
 }
 
 static marq_status fit(Training *training) {
@@ -208,7 +211,7 @@ static void describe_minibatches(const Training *training, json_t *record) {
     put_text(record, "precision", PRECISION_NAMES[settings->precision]);
     if (settings->batch)
         put_count(record, "batch", smaller(settings->batch, training->sets[SET_TRAIN].total));
-    if (is_minibatch(settings->method))
+    if (is_minibatch(settings->method) && settings->rate > 0)
         put_number(record, "rate", settings->rate);
     if (training->lessons)
         json_object_set(record, "pretraining", training->lessons);

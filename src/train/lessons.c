@@ -4,8 +4,9 @@
 enum { EPOCH_STEPS = 64, LEAST_BATCH = 32, MOST_BATCH = 512 };
 /* A default run has about this many, within these epochs. */
 enum { RUN_STEPS = 20000, LEAST_EPOCHS = 20, MOST_EPOCHS = 2000 };
-/* A falling rate first rises, over this part of the run: the first steps are the least stable. */
-enum { WARM_UP_PARTS = 32 };
+/* A falling rate first rises, over this part of the run: the first steps are the least stable. The
+ * bound is for a run whose epochs are many because a time limit or a goal is to end it. */
+enum { WARM_UP_PARTS = 32, MOST_WARM_UP = 2000 };
 enum { MOST_SLOTS = 1 << 30, VALIDATION_SLOTS = 2048, VALIDATION_CELLS = 1 << 22 };
 
 static const double PRETRAINING_MOMENTUM = 0.9;
@@ -36,18 +37,24 @@ static double adam_rate(double width, int64_t batch) {
 }
 
 /* A step is stable below about 2 / curvature. The curvature of a squared error grows with the
- * width, and that of a cross-entropy fades as the classes are learnt. */
-static double sgd_rate(const Network *network, int64_t batch, double momentum) {
+ * width, and that of a cross-entropy fades as the classes are learnt. A batch's heaviest row must
+ * not overshoot either; rates that suit plain rows leave room for a few times their pull. */
+static double sgd_rate(const Network *network, int64_t batch, double momentum, double pull) {
+    const double room = 4;
     double width = widest(network->layer, network->depth);
     double rate = network->loss == MARQ_CROSS_ENTROPY ? 0.1 * fmin(1, sqrt(128 / width))
                                                       : 0.05 * fmin(1, 32 / width);
-    return rate * fmin(1, (double)batch / 32) * fmin(1, 10 * (1 - momentum));
+    double rows = (double)batch * fmin(1, room / pull);
+    return rate * fmin(1, rows / 32) * fmin(1, 10 * (1 - momentum));
 }
 
 /* To two digits, so that it reads as a setting. */
-double default_rate(const Network *network, marq_method method, int64_t batch, double momentum) {
-    double rate = method == MARQ_ADAM ? adam_rate(widest(network->layer, network->depth), batch)
-                                      : sgd_rate(network, batch, momentum);
+double default_rate(const Fit *fit, const Minibatch *options, double pull) {
+    const Network *network = &fit->network;
+    int64_t batch = smaller(options->batch, (int64_t)fit->all_rows);
+    double rate = fit->rules.method == MARQ_ADAM
+                      ? adam_rate(widest(network->layer, network->depth), batch)
+                      : sgd_rate(network, batch, options->momentum, pull);
     double unit = pow(10, 1 - floor(log10(rate)));
     return round(rate * unit) / unit;
 }
@@ -110,6 +117,23 @@ static double row_mass(const Lesson *lesson, const Fit *fit) {
     return fit->mass.train.loss / terms;
 }
 
+/* A far row steepens a squared error by its length squared, unless a bounded layer blunts it. */
+double greatest_pull(const Fit *fit, const Rows *rows, double *scratch) {
+    const Network *network = &fit->network;
+    bool steepens = network->loss == MARQ_SQUARED_ERROR && !is_bounded(network->layer->activation);
+    double plain_square = fmax(32, widest(network->layer, network->depth)), most = 0;
+    for (int64_t n = 0; n < rows->count; n++) {
+        double square = 0;
+        if (steepens)
+            rows_copy(rows, network->inputs, network->outputs, n, 1, scratch, NULL);
+        for (int i = 0; steepens && i < network->inputs; i++)
+            square += scratch[i] * scratch[i];
+        most = fmax(most, (rows->weights ? rows->weights[n] : 1) * fmax(1, square / plain_square));
+    }
+    Lesson targets = {LESSON_TARGETS, .layers = network->depth};
+    return fmin(most * fit->all_rows / row_mass(&targets, fit), 1e100);
+}
+
 static Dealer validation_dealer(const Fit *fit) {
     int64_t slots = VALIDATION_CELLS / (fit->network.inputs + fit->network.all_outputs);
     return dealer_in_order(fit->validation, larger(1, smaller(slots, VALIDATION_SLOTS)));
@@ -128,7 +152,7 @@ marq_status lesson_program(const Lesson *lesson, const Minibatch *options, const
     optimiser->steps =
         (int64_t)fmin(fmax(1, (double)lesson->epochs * (double)dealer.epoch_steps), 1e18);
     if (optimiser->schedule != MARQ_CONSTANT_RATE)
-        optimiser->warm_up = optimiser->steps / WARM_UP_PARTS;
+        optimiser->warm_up = smaller(optimiser->steps / WARM_UP_PARTS, MOST_WARM_UP);
     optimiser->scale = (double)dealer.epoch_steps / row_mass(lesson, fit);
     if (lesson->kind == LESSON_CONTRAST)
         return program_contrast(program, &fit->network, lesson->layers - 1, lesson->visible,

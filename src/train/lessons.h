@@ -16,6 +16,10 @@ typedef struct {
 
 enum { MOST_LESSONS = MAX_LAYERS + 1 };
 
+static inline bool is_bounded(Activation f) {
+    return f.kind != MARQ_RELU && f.kind != MARQ_LINEAR;
+}
+
 /* Returns how many there are, in order. Each has linear visible units. */
 int lessons_list(const Job *job, Lesson lessons[MOST_LESSONS]);
 
@@ -30,6 +34,9 @@ double step_seconds(const Program *program, const Rates *rates, int ranks);
 /* Defaults that converge untuned. `rows` are all the training rows. */
 int64_t default_batch(int64_t rows);
 int64_t default_epochs(int64_t rows, int64_t batch);
-double default_rate(const Network *network, marq_method method, int64_t batch, double momentum);
+double default_rate(const Fit *fit, const Minibatch *options, double pull);
+/* The `pull` of the fit's training rows, here in host memory: how many plain rows the heaviest is
+ * worth in a step. `scratch` is room for a row's inputs. */
+double greatest_pull(const Fit *fit, const Rows *rows, double *scratch);
 
 #endif

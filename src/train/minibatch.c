@@ -86,6 +86,17 @@ static marq_status open_school(School *school, const Network *network, Arena *ar
     return comm_agree(school->comm, arena_check(arena, error), error);
 }
 
+/* A fit's own training rows decide, so that a fold's held-out rows have no say. */
+static marq_status learn_targets(School *school, const Job *job, const Lesson *lesson, Fit *fit,
+                                 const Watch *watch, Outcome *outcome, Error *error) {
+    if (fit->rules.rate == 0) {
+        double pull = greatest_pull(fit, &job->train, school->link);
+        comm_reduce(school->comm, &pull, 1, COMM_MAX);
+        fit->rules.rate = default_rate(fit, &school->options, pull);
+    }
+    return epochs_run(school, lesson, fit, watch, outcome, error);
+}
+
 static marq_status run(School *school, Store *store, const Job *job, const Watch *watch,
                        Outcome *outcome, Error *error) {
     Fit fit;
@@ -97,7 +108,7 @@ static marq_status run(School *school, Store *store, const Job *job, const Watch
     if (before > 0)
         TRY(pretrain_run(school, job, &fit, lessons, before, watch, outcome, error));
     if (outcome->stop == MARQ_RUNNING && before < count)
-        return epochs_run(school, &lessons[before], &fit, watch, outcome, error);
+        return learn_targets(school, job, &lessons[before], &fit, watch, outcome, error);
     if (outcome->stop == MARQ_RUNNING && job->minibatch.unlabelled)
         outcome->stop = MARQ_STOP_ITERATIONS;
     return MARQ_OK;

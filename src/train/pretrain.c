@@ -27,10 +27,6 @@ typedef struct {
     double gain, low, range;
 } Curve;
 
-static bool is_bounded(Activation f) {
-    return f.kind != MARQ_RELU && f.kind != MARQ_LINEAR;
-}
-
 static Curve curve_of(Activation f) {
     if (f.kind == MARQ_LOGISTIC)
         return (Curve){f.slope, 0, 1};

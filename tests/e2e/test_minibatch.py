@@ -113,6 +113,23 @@ def test_the_defaults_converge(plant, method, batch):
     close(rows["loss"][-1], report["train"]["loss"], 0.5)
 
 
+@pytest.mark.parametrize("options", ["--weights 1", "--ignore 1 --activation relu"])
+def test_the_default_rate_of_sgd_survives_a_heavy_row(options):
+    """One row has a third of the weight, and is the only one with the flag."""
+    flag = np.arange(3000) == 5
+    write_csv("d.csv", np.c_[1 + 1500 * flag, flag, regression(3000)])
+    line = f"d.csv {options} --method sgd --hidden 16 --validation 0 --iterations"
+    report = train(f"{line} 60")
+    assert report["train"]["r2"] > 0.9 and report["rate"] < 0.01
+    assert train(f"{line} 0", ranks=2)["rate"] == report["rate"]
+
+
+def test_the_warm_up_of_an_open_ended_run_is_short(plant):
+    line = "plant.csv --method adam --iterations 1000000000000 --goal 0.05 --time-limit 20"
+    report = train(line)
+    assert report["stop"] == "goal" and report["iterations"] < 1000
+
+
 def test_lower_precisions_stay_near_float64(plant):
     line = "plant.csv --method sgd --iterations 5 --validation 0 --precision"
     expected = fitted(f"{line} float64")
@@ -233,6 +250,21 @@ def test_a_search_mixes_methods_and_pretraining():
         wild = candidate["settings"]["cd-rate"] == 1e30
         assert candidate["status"] == "failed" if wild else candidate["held_out"]["mean"] < 0.1
     assert "lower --cd-rate" in str(table("one/fits.csv"))
+
+
+def test_halving_ends_with_the_fits_of_a_full_search(plant):
+    line = "plant.csv --method adam --hidden 5:8 --folds 2 --iterations 90 --patience 1"
+    halved, full = search(f"{line} --halving"), search(line)
+    errors = {each["candidate"]: each["held_out"] for each in full["candidates"]}
+    assert halved["rounds"] == 2
+    assert halved["best"]["held_out"] == errors[halved["best"]["candidate"]]
+
+
+def test_the_refit_has_the_defaults_of_train():
+    write_csv("d.csv", regression(1000))
+    line = "d.csv --method sgd --hidden 2 --test 0.4 --goal 0.2 --threads 1"
+    search(f"{line} --folds 2 -o study")
+    close(weights("study/best.h5"), fitted(line))
 
 
 def test_a_search_is_the_same_on_any_threads_and_ranks(plant):
