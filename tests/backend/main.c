@@ -71,7 +71,7 @@ RANDOM_TEST(sampled_solve)
 
 #define ENGINE_TEST(name, share)                                                                   \
     static void test_engine_##name(void **state) {                                                 \
-        check_##name(*state, share * seeds / 100);                                                 \
+        check_##name(*state, share *seeds / 100);                                                  \
     }
 ENGINE_TEST(backpropagation, 120)
 ENGINE_TEST(contrast, 50)
@@ -166,6 +166,7 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_plans),
                                           TEST(test_plans_of_other_methods),
                                           TEST(test_many_jobs),
+                                          TEST(test_minibatch_jobs_share_their_rows),
                                           TEST(test_engine_backpropagation),
                                           TEST(test_engine_contrast),
                                           TEST(test_engine_autoencoder),

@@ -123,3 +123,59 @@ void test_many_jobs(void **state) {
     assert_true(few.taken < JOBS);
     free_queue(&few);
 }
+
+static struct {
+    void (*upload)(Device *, void *to, const void *host, size_t bytes);
+    const void *watched;
+    int uploads;
+} spy;
+
+static void count_upload(Device *device, void *to, const void *host, size_t bytes) {
+    spy.uploads += host == spy.watched;
+    spy.upload(device, to, host, bytes);
+}
+
+static marq_status open_no_pool(Backend *backend, int slots, FitSet **set, Error *error) {
+    return FAILURE(error, "minibatch jobs need no slots");
+}
+
+/* A CPU poses as a GPU, so that it goes through the pool too. */
+static void run_watched(Backend *backend, Queue *queue, const void *watched) {
+    Comm *comm = attach_alone(backend);
+    Backend before = *backend;
+    spy.upload = backend->device.upload;
+    spy.watched = watched;
+    spy.uploads = 0;
+    backend->device.upload = count_upload;
+    backend->device.is_host = false;
+    backend->open_pool = open_no_pool;
+    double seconds = 0;
+    Error error;
+    marq_status status =
+        train_many(comm, backend, &(Feed){take, give, attend, queue, JOBS}, &seconds, &error);
+    *backend = before;
+    detach_alone(comm);
+    assert_ok(status, &error);
+}
+
+void test_minibatch_jobs_share_their_rows(void **state) {
+    enum { FIRST = JOBS - 3 };
+    static Queue queue;
+    Backend *backend = *(Backend **)*state;
+    fill_queue(&queue);
+    queue.taken = FIRST;
+    for (int job = FIRST; job < JOBS; job++) {
+        run_prepare(&queue.runs[job], &queue.problems[FIRST], 3, true);
+        queue.runs[job].job.rules.method = MARQ_ADAM;
+        queue.runs[job].job.minibatch = (Minibatch){MARQ_FLOAT64, .batch = 8, .momentum = 0.9};
+    }
+    const Job *first = &queue.runs[FIRST].job;
+    run_watched(backend, &queue, first->train.inputs);
+    assert_int_equal(spy.uploads, 1);
+    for (int job = FIRST; job < JOBS; job++) {
+        assert_int_equal(queue.runs[job].outcome.iterations, 3);
+        assert_near("adam", queue.runs[job].job.weights, first->weights, first->network->weights,
+                    0);
+    }
+    free_queue(&queue);
+}

@@ -60,6 +60,7 @@ void test_gamma(void **state);
 void test_plans(void **state);
 void test_plans_of_other_methods(void **state);
 void test_many_jobs(void **state);
+void test_minibatch_jobs_share_their_rows(void **state);
 
 void test_map_winners(void **state);
 void test_map_training(void **state);
