@@ -136,6 +136,9 @@ static void count_upload(Device *device, void *to, const void *host, size_t byte
 }
 
 static marq_status open_no_pool(Backend *backend, int slots, FitSet **set, Error *error) {
+    (void)backend;
+    (void)slots;
+    (void)set;
     return FAILURE(error, "minibatch jobs need no slots");
 }
 
