@@ -233,7 +233,7 @@ static void apply(const Edit *edit) {
 
 static const Edit EDITS[] = {
     {"/", "version", .values = {3}, .cause = "version 3"},
-    {"/", "kind", "map", .cause = "does not know the kind 'map'"},
+    {"/", "kind", "tree", .cause = "does not know the kind 'tree'"},
     {"/", "depth", .values = {1e9}, .cause = "'depth' is out of range"},
     {"/", "depth", .values = {3}, .cause = "/layers/3"},
     {"/", "loss", "squared", .cause = "softmax"},
