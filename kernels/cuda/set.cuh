@@ -95,9 +95,11 @@ template <typename Type> Type *take(Supply *supply, int64_t count) {
     return (Type *)supply_take(supply, count, sizeof(Type));
 }
 
-/* passes.cu. Each plan_ function fills in its part of `work`. */
-void load_passes(Gpu *gpu);
+/* pass_plan.cu. Each plan_ function fills in its part of `work`. */
 void plan_passes(const Gpu *gpu, Supply *supply, Work *work);
+
+/* passes.cu */
+void load_passes(Gpu *gpu);
 /* For the operations that are a pass and a sum. */
 void run_pass(FitSet *set, Operation operation);
 void run_factors(FitSet *set, int64_t chunk);

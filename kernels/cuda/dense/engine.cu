@@ -51,6 +51,8 @@ static marq_status open_engine(Backend *backend, const Program *program, Engine 
     TRY(gpu_status(gpu, error));
     Engine *engine = *opened = plan_engine(gpu, program, &supply);
     TRY(gpu_status(gpu, error));
+    if (engine->largest_bytes / 16 > UINT32_MAX)
+        return BAD_INPUT(error, "a layer's values for one batch would pass 64 GB; lower --batch");
     load_kernel(gpu, deal_kernel);
     load_plain(gpu, engine->format);
     load_loss(gpu, engine->format);

@@ -39,7 +39,8 @@ struct Engine {
     BatchMemory *batches;
     LinkMemory *links;
     RoutineMemory routines[ROUTINES];
-    void *sums, *blas_workspace; /* of the plain format's products */
+    int64_t largest_bytes;       /* of a batch */
+    void *sums, *blas_workspace; /* for products that are not fused with their finish */
     cudaStream_t exchange;       /* where sums over ranks are queued, if they can be */
     cudaEvent_t event;
 };

@@ -132,7 +132,7 @@ template <typename Cell> struct LinkFinish {
     Patch<Real> weights, velocity;
 
     METHOD void fetch(const Step &, const Job &job, Corner corner) {
-        if (job.kind == JOB_GRADIENT || !is_inside(job, corner))
+        if (job.kind == JOB_SUMS || !is_inside(job, corner))
             return;
         weights = load_unrounded<Real>(job, job.parts[LINK_WEIGHTS], corner);
         velocity = load_unrounded<Real>(job, job.parts[LINK_VELOCITY], corner);
@@ -157,7 +157,7 @@ template <typename Cell> struct LinkFinish {
     METHOD void finish(const Step &step, const Job &job, Corner corner, const Patch<Real> &sums) {
         if (!is_inside(job, corner))
             return;
-        if (job.kind == JOB_GRADIENT)
+        if (job.kind == JOB_SUMS)
             return store_unrounded(job, job.sums, corner, sums);
         if (job.kind == JOB_UPDATE && job.adam)
             update<true>(step.moment->stride, job, corner, sums);

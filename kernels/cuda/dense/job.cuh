@@ -42,10 +42,10 @@ struct Moment {
 };
 
 enum JobKind {
-    JOB_CELLS,    /* `out` and `drawn` from the sums, by the formula */
-    JOB_UPDATE,   /* `parts` from the sums, and `out` from the new weights */
-    JOB_GRADIENT, /* only leaves the sums in `sums` */
-    JOB_PUBLISH   /* `out` from the weights */
+    JOB_CELLS,  /* `out` and `drawn` from the sums, by the formula */
+    JOB_UPDATE, /* `parts` from the sums, and `out` from the new weights */
+    JOB_SUMS,   /* only leaves the sums in `sums` */
+    JOB_PUBLISH /* `out` from the weights */
 };
 
 /* One term of a job's sums. In the lined format, a row of `left` . a row of `right`. */
@@ -150,14 +150,15 @@ struct Head {
     marq_measure measure;
     const double *centre, *spread; /* as in Fit */
     Operand deltas;
+    const void *sums; /* as in Job, if a product has made them; or null */
     double *scratch;  /* for more outputs than shared memory holds */
     int staged_bytes; /* of the link, in shared memory; 0 if it is too large. run_head sets it */
     bool derives;
     Job derive;
 };
 
-/* Beyond this many outputs the way back is quicker as a product of its own. */
-constexpr int MOST_DERIVED_OUTPUTS = 32;
+/* Beyond this many outputs, the sums and the way back are quicker as products of their own. */
+constexpr int MOST_NARROW_OUTPUTS = 32;
 void load_loss(Gpu *gpu, Format format);
 int64_t head_scratch(int outputs, int slots); /* in doubles */
 void run_head(Gpu *gpu, Head *head);

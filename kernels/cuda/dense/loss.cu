@@ -101,6 +101,14 @@ DEVICE void multiply_slots(LinkRows<Cell> link, Output<Real> *outputs) {
     }
 }
 
+template <typename Real> DEVICE void take_sums(const Head &head, Output<Real> *outputs) {
+    int64_t stride = padded(head.stage.count + 1);
+    const Real *sums = (const Real *)head.sums + PATCH * stride * blockIdx.x;
+    for (int k = (int)threadIdx.x; k < head.stage.count; k += multipliers())
+        FOR_PATCH (r)
+            outputs[k].sums.at[r] = sums[r * stride + k];
+}
+
 template <typename Real, typename Join> DEVICE Real over_warp(Real value, Join join) {
 #pragma unroll
     for (int distance = 16; distance > 0; distance /= 2)
@@ -269,7 +277,10 @@ __launch_bounds__(32 * (MOST_WARPS + PATCH + (sizeof(Cell) == 8 ? 0 : TILE_WARPS
     follow_previous_kernel();
     if (__shfl_sync(WHOLE_WARP, (int)threadIdx.x, 0) >= multipliers())
         return judge_slot<Cell>(head, outputs);
-    multiply_slots(link, outputs);
+    if (head.sums)
+        take_sums(head, outputs);
+    else
+        multiply_slots(link, shared);
     sync_block();
     sync_block();
     if (head.derives)
@@ -291,12 +302,13 @@ int64_t head_scratch(int outputs, int slots) {
 }
 
 void run_head(Gpu *gpu, Head *head) {
-    int warps = (int)smaller(MOST_WARPS, pieces(head->inputs, 32 * PATCH));
+    int warps =
+        (int)smaller(MOST_WARPS, pieces(head->sums ? head->stage.count : head->inputs, 32 * PATCH));
     size_t shared = head->scratch ? 0 : sizeof(Output<double>) * head->stage.count;
     size_t link = 16 * pieces((head->stage.count | 1) * pieces(head->inputs, PATCH) * PATCH *
                                   head->step.format.bytes,
                               16);
-    head->staged_bytes = shared + link <= MOST_SHARED_BYTES ? (int)link : 0;
+    head->staged_bytes = !head->sums && shared + link <= MOST_SHARED_BYTES ? (int)link : 0;
     launch(gpu, kernel_for(head->step.format),
            Grid{pieces(head->step.dealer.slots, PATCH), 1, 32 * (warps + PATCH),
                 shared + head->staged_bytes},

@@ -23,7 +23,7 @@ static Format choose_format(Gpu *gpu, const Program *program) {
 
 static const Stage *derive_in_head(const Program *program, const Routine *routine,
                                    const Stage *loss) {
-    if (loss->kind != STAGE_LOSS || program->links[loss->link].outputs > MOST_DERIVED_OUTPUTS)
+    if (loss->kind != STAGE_LOSS || program->links[loss->link].outputs > MOST_NARROW_OUTPUTS)
         return nullptr;
     for (const Stage *stage = loss; stage < routine->stages + routine->stage_count; stage++)
         if (stage->kind == STAGE_DERIVE && stage->backward && stage->link == loss->link &&
@@ -152,13 +152,18 @@ Engine *plan_engine(Gpu *gpu, const Program *program, Supply *supply) {
         note_uses(engine, r);
     for (int l = 0; l < program->link_count; l++)
         supply_link(supply, engine, &program->links[l], &engine->links[l]);
+    int outputs = program->links[program->link_count - 1].outputs;
     int64_t most_cells = supply_batches(supply, engine);
+    for (const Routine &routine : program->routines)
+        most_cells =
+            larger(most_cells, (int64_t)padded(routine.dealer.slots) * padded(outputs + 1));
+    engine->largest_bytes = most_cells * (int64_t)real_bytes(engine);
     for (int r = 0; r < ROUTINES; r++)
         if (program->routines[r].stage_count)
             supply_routine(supply, engine, r, most_cells);
-    if (!engine->format.lined) {
+    if (!engine->format.lined || outputs > MOST_NARROW_OUTPUTS)
         engine->sums = supply_take(supply, most_cells, real_bytes(engine));
+    if (!engine->format.lined)
         engine->blas_workspace = supply_take(supply, BLAS_WORKSPACE, 1);
-    }
     return engine;
 }

@@ -113,6 +113,11 @@ static void queue_head(const Turn &turn, const Stage *loss, const Stage *derive)
     const Engine *engine = turn.engine;
     const Fit *fit = engine->program->fit;
     const Network *network = &fit->network;
+    Job product = product_job(turn, loss);
+    product.kind = JOB_SUMS;
+    bool wide = network->outputs > MOST_NARROW_OUTPUTS;
+    if (wide)
+        queue_product(turn, product, Gather{});
     Head head = {turn.step,
                  batch_operand(turn, loss->in).along,
                  engine->links[loss->link].operand.along,
@@ -124,6 +129,7 @@ static void queue_head(const Turn &turn, const Stage *loss, const Stage *derive)
                  fit->centre,
                  fit->spread,
                  batch_operand(turn, loss->out),
+                 wide ? product.sums : nullptr,
                  turn.memory->head_scratch,
                  0,
                  derive != nullptr,
@@ -140,7 +146,7 @@ static void order_streams(const Engine *engine, cudaStream_t first, cudaStream_t
 static void queue_gradient(const Turn &turn, const Stage *stage) {
     const Engine *engine = turn.engine;
     const Reducer *reducer = &engine->program->reducer;
-    Job job = update_job(turn, stage, JOB_GRADIENT);
+    Job job = update_job(turn, stage, JOB_SUMS);
     queue_product(turn, job, Gather{});
     if (engine->exchange)
         order_streams(engine, engine->gpu->stream, engine->exchange);

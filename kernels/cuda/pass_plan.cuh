@@ -1,0 +1,17 @@
+/* What the passes' kernels and their plans must agree on. */
+#ifndef MARQ_CUDA_PASS_PLAN_CUH
+#define MARQ_CUDA_PASS_PLAN_CUH
+
+#include "kernels/cuda/set.cuh"
+
+constexpr int MOST_WARPS = 8;
+constexpr int RESIDENT_WARPS = 16;  /* on a multiprocessor, at 128 registers a thread */
+constexpr int STATIC_SHARED = 1536; /* bytes a block: the kernel's own and the driver's */
+/* Limits on the workspace, in doubles. */
+constexpr int64_t BLOCK_WORKSPACE = 1 << 27;
+constexpr int64_t FACTOR_WORKSPACE = 1 << 25;
+
+/* The part of plan_passes that a prediction needs. */
+void plan_tile_memory(const Gpu *gpu, Supply *supply, Work *work);
+
+#endif
