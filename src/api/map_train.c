@@ -59,7 +59,7 @@ static marq_status fit(Mapping *mapping) {
     job->attend = training_attend;
     job->user = training;
     TRY(som_train(context->comm, training->backend, job, &context->error));
-    training->outcome = (Outcome){job->stop, job->epoch, .seconds = job->seconds};
+    training->outcome = (Outcome){job->stop, som_iterations(job), .seconds = job->seconds};
     training->plan.bytes = job->bytes;
     return context_agree(context, arena_check(&training->model->arena, &context->error));
 }

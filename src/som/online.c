@@ -76,8 +76,8 @@ marq_status online_epoch(Trainer *trainer, double *travel) {
             make_steps(trainer, count);
         comm_rest(trainer->comm);
         job->step += count;
-        if (job->step < trainer->all_rows && trainer_attend(trainer, false))
-            job->stop = MARQ_STOP_CANCELLED;
+        if (job->step < trainer->all_rows)
+            job->stop = trainer_attend(trainer, false);
     }
     TRY(comm_wait(trainer->comm, trainer->error));
     device->download(device, travel, map->travel, sizeof *travel);

@@ -148,40 +148,40 @@ static marq_status open_device(Trainer *trainer) {
     return job->rules.online ? online_open(trainer) : batch_open(trainer);
 }
 
-bool trainer_attend(const Trainer *trainer, bool asks) {
+marq_stop trainer_attend(const Trainer *trainer, bool asks) {
     const SomJob *job = trainer->job;
-    double any = (job->attend && job->attend(job->user)) || asks;
-    comm_reduce(trainer->comm, &any, 1, COMM_MAX);
-    return any != 0;
+    double any[] = {(job->attend && job->attend(job->user)) || asks,
+                    job->time_limit > 0 && clock_seconds() - trainer->started >= job->time_limit};
+    comm_reduce(trainer->comm, any, 2, COMM_MAX);
+    if (any[0] != 0)
+        return MARQ_STOP_CANCELLED;
+    return any[1] != 0 ? MARQ_STOP_TIME : MARQ_RUNNING;
 }
 
 static marq_stop look(const Trainer *trainer, double seconds) {
     const SomJob *job = trainer->job;
-    marq_iteration at = {job->epoch,         .seconds = seconds,     .loss = job->loss,
-                         .error = job->loss, .validation_loss = NAN, .validation_error = NAN,
-                         .gradient = NAN,    .damping = NAN};
-    bool cancelled = trainer_attend(trainer, job->observe && job->observe(job->user, &at));
-    comm_reduce(trainer->comm, &seconds, 1, COMM_MAX);
-    if (cancelled)
+    marq_iteration at = {som_iterations(job), .seconds = seconds,     .loss = job->loss,
+                         .error = job->loss,  .validation_loss = NAN, .validation_error = NAN,
+                         .gradient = NAN,     .damping = NAN};
+    marq_stop stop = trainer_attend(trainer, job->observe && job->observe(job->user, &at));
+    if (stop == MARQ_STOP_CANCELLED || job->stop == MARQ_STOP_CANCELLED)
         return MARQ_STOP_CANCELLED;
-    if (job->epoch >= job->rules.epochs)
-        return MARQ_STOP_ITERATIONS;
-    return job->time_limit > 0 && seconds >= job->time_limit ? MARQ_STOP_TIME : MARQ_RUNNING;
+    return job->epoch >= job->rules.epochs ? MARQ_STOP_ITERATIONS : stop;
 }
 
 static marq_status iterate(Trainer *trainer) {
     SomJob *job = trainer->job;
     TRY(comm_wait(trainer->comm, trainer->error));
-    double start = clock_seconds(), travel = 0;
+    trainer->started = clock_seconds();
     job->loss = NAN;
+    job->stop = MARQ_RUNNING;
     for (job->stop = look(trainer, 0); job->stop == MARQ_RUNNING;) {
+        double travel = 0;
         TRY((job->rules.online ? online_epoch : batch_epoch)(trainer, &travel));
-        if (job->stop != MARQ_RUNNING)
-            break;
         job->loss = travel * trainer->session.unit;
-        job->stop = look(trainer, clock_seconds() - start);
+        job->stop = look(trainer, clock_seconds() - trainer->started);
     }
-    job->seconds = clock_seconds() - start;
+    job->seconds = clock_seconds() - trainer->started;
     return MARQ_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Training a Kohonen map. Every function here is collective. */
+/* Training a Kohonen map. Every function here that takes a Comm is collective. */
 #ifndef MARQ_SOM_SOM_H
 #define MARQ_SOM_SOM_H
 
@@ -43,6 +43,11 @@ typedef struct {
     double seconds; /* the epochs alone */
     double bytes;   /* of the device's memory */
 } SomJob;
+
+/* An online epoch that was cut short has moved the codes, and so it counts. */
+static inline int64_t som_iterations(const SomJob *job) {
+    return job->epoch + (job->step > 0);
+}
 
 /* The cost model's estimate of the whole job, start-up included. */
 double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *job);

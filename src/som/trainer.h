@@ -11,6 +11,7 @@ typedef struct {
     Session session;
     Arena arena;
     Error *error;
+    double started; /* the clock, before the first epoch */
 
     /* The rows that have a cell and a weight above 0. Only those count, in every draw too. */
     Rows rows;
@@ -33,14 +34,14 @@ double som_progress(double at, double count);
 /* Collective. Gives every rank the rows with these numbers, counted over all ranks. */
 void trainer_fetch(const Trainer *trainer, const int64_t *picks, int64_t count, double *cells);
 
-/* Collective. Whether any rank asks to stop. */
-bool trainer_attend(const Trainer *trainer, bool asks);
+/* Collective. Stops if any rank asks to, or has run out of time. */
+marq_stop trainer_attend(const Trainer *trainer, bool asks);
 
 /* Collective. Sets the model's codes. */
 marq_status start_codes(const Trainer *trainer);
 
 /* The first of each pair takes host memory. The second is collective, makes the rest of an epoch,
- * counts it, and gives its mean travel. An online epoch may instead set the job's stop. */
+ * counts it, and gives its mean travel. An online epoch may end early, and set the job's stop. */
 marq_status batch_open(Trainer *trainer);
 marq_status batch_epoch(Trainer *trainer, double *travel);
 marq_status online_open(Trainer *trainer);
