@@ -83,11 +83,23 @@ void map_settle(marq_settings *settings) {
         settings->final_rate = fmin(FINAL_RATE, settings->rate);
 }
 
+static bool declines_labels(const marq_settings *settings) {
+    return settings->target && strcmp(settings->target, "none") == 0;
+}
+
 void map_choose_task(marq_settings *settings, const marq_data *data) {
-    if (settings->target && strcmp(settings->target, "none") == 0)
+    if (declines_labels(settings))
         settings->target = NULL;
     if (settings->target || data->labels)
         settings->task = MARQ_CLASSIFY;
+}
+
+void map_inherit_task(marq_settings *settings, const marq_data *data, Model *model) {
+    if (!declines_labels(settings) || data->labels)
+        return;
+    settings->target = NULL;
+    settings->task = MARQ_AUTO;
+    model->target_count = 0;
 }
 
 marq_status map_ends(marq_settings *settings, Model *model, Error *error) {

@@ -12,6 +12,8 @@ marq_status map_check(const marq_settings *settings, Error *error);
 void map_settle(marq_settings *settings);
 /* Makes the task MARQ_CLASSIFY if labels were asked for in any way. */
 void map_choose_task(marq_settings *settings, const marq_data *data);
+/* A copy of the starting map keeps its target, unless the settings ask for none. */
+void map_inherit_task(marq_settings *settings, const marq_data *data, Model *model);
 
 /* Settles the scaling, and sets the model's count of inputs. */
 marq_status map_ends(marq_settings *settings, Model *model, Error *error);

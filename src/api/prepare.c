@@ -52,6 +52,8 @@ static marq_status open_for_given_model(Training *training, Placement *placement
         return BAD_INPUT(&context->error,
                          "--target none contradicts the --init model, which has a target");
     AGREE(context, model_copy(&settings->init->core, training->model, &context->error));
+    if (settings->map)
+        map_inherit_task(settings, training->data, training->model);
     return matching_open(context, training->model, training->data, settings, true, &training->sheet,
                          placement);
 }

@@ -16,8 +16,9 @@ int marq_layer_width(const marq_model *model, int64_t layer) {
 }
 
 marq_status stack_cut(Model *model, int64_t layers, Arena *arena, Error *error) {
-    if (model->member_count)
-        return BAD_INPUT(error, "--layer takes one network, and this model is an ensemble");
+    if (model->member_count || model_is_map(model))
+        return BAD_INPUT(error, "--layer takes one network, and this model is %s",
+                         model->member_count ? "an ensemble" : "a map");
     if (layers > hidden_layers(model))
         return BAD_INPUT(error, "--layer %" PRId64 ": the model has %d hidden layer%s", layers,
                          hidden_layers(model), hidden_layers(model) == 1 ? "" : "s");

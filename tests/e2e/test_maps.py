@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -262,6 +263,34 @@ def test_init_goes_on_from_a_map(cells):
     refused("som cells.h5 --init first.h5 --map 4x5", "contradicts")
     refused("som cells.h5 --init first.h5 --target 1", "no labels")
     refused("train cells.h5 --init first.h5", "a map, not a network")
+    refused("predict first.h5 cells.h5 --layer 1", "this model is a map")
+
+
+def test_init_can_leave_the_labels_behind(blobs):
+    write_csv("bare.csv", blobs[0], "u,v")
+    som("blobs.csv --target kind --map 5x4 -o labelled.h5")
+    expected = codes("blobs.csv --init labelled.h5")
+    assert "labels" in Map("codes.h5").parts
+    for data in "bare.csv", "blobs.csv":
+        close(codes(f"{data} --init labelled.h5 --target none"), expected)
+        assert "labels" not in Map("codes.h5").parts
+    assert predict("codes.h5 blobs.csv")[0][0] == "node_x"
+    assert som("bare.csv --init codes.h5 --target none")["targets"] == []
+
+
+def test_an_online_epoch_that_is_cut_short_is_kept():
+    write_h5("d.h5", inputs=cloud(200000))
+    line = "d.h5 --map 40x40 --mode online"
+    limited = som(f"{line} --iterations 1 --time-limit 0.01")
+    assert limited["stop"] == "time"
+    traced = f"som {line} --iterations 1000 --device {DEVICE} -o m.h5 --trace -"
+    with subprocess.Popen(command(traced), stdout=subprocess.PIPE, env=environment()) as process:
+        assert all(process.stdout.readline() for _ in range(2))
+        time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    iterations = result("inspect m.h5")["result"]["iterations"]
+    assert process.returncode == 75 and len(stored("m.h5", "history/loss")) == iterations + 1
 
 
 def test_history_and_stops(cells):
