@@ -45,7 +45,7 @@ def time_marq(marq: str, path: Path, *options: str) -> np.ndarray:
     line = [marq, "convert", str(path), "-o", str(output), *options]
     start = clocks()
     subprocess.run(line, check=True, capture_output=True)
-    seconds = clocks() - start
+    seconds: np.ndarray = clocks() - start
     output.unlink()
     return seconds
 
@@ -55,7 +55,7 @@ def time_pandas(path: Path) -> np.ndarray:
     pandas = importlib.import_module("pandas")
     start = clocks()
     table = pandas.read_csv(path)
-    seconds = clocks() - start
+    seconds: np.ndarray = clocks() - start
     assert table.shape[1] == COLUMNS
     return seconds
 

@@ -43,7 +43,8 @@ static void reads_libsvm(void **state) {
 static void reads_esom(void **state) {
     READS("# map\n%\t2\n% 3\n% 9\t1\t1\t\n% Key\tx 1\ty\t\n7\t0.5\tNaN\n3\t1\t2\n",
           "Key:identifier,x 1,y/7,0.5,?/3,1,2");
-    READS("Colours\r\n% 1\r\n% 2\r\n% 9 1 1\r\n% Seq a b\r\n1\t0,5 2 \r\n", "Seq:identifier,a,b/1,0.5,2");
+    READS("Colours\r\n% 1\r\n% 2\r\n% 9 1 1\r\n% Seq a b\r\n1\t0,5 2 \r\n",
+          "Seq:identifier,a,b/1,0.5,2");
     READS("%2\n%1 red 255 0 0\n1 1\n2 3\n", "key:identifier,>class/1,1/2,3");
     READS("% 3\n% 2\n% 9 1\n% k x\n1 5\n2 6\n", "ERROR f has 2 rows*declares 3*");
     READS("% 1\n% 4\n% 9 1\n% k x\n1 5\n", "ERROR f, line 3: 2 types*4 columns*");
