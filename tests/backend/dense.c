@@ -127,6 +127,8 @@ void large_engine_edges(void **state) {
         try_trial(*state, trial_shaped(AUTOENCODER, seed, (int64_t[]){1100, 17, 1030, 0}, 33), 2);
         try_trial(*state,
                   trial_shaped(BACKPROPAGATION, 20 + seed, (int64_t[]){65, 128, 10, 0}, 1100), 2);
+        try_trial(*state, trial_shaped(BACKPROPAGATION, 30 + seed, (int64_t[]){5, 9, 2000, 0}, 9),
+                  2);
     }
 }
 

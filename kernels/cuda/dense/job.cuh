@@ -160,7 +160,7 @@ struct Head {
 /* Beyond this many outputs, the sums and the way back are quicker as products of their own. */
 constexpr int MOST_NARROW_OUTPUTS = 32;
 void load_loss(Gpu *gpu, Format format);
-int64_t head_scratch(int outputs, int slots); /* in doubles */
+int64_t head_scratch(const Gpu *gpu, int outputs, int slots); /* in doubles */
 void run_head(Gpu *gpu, Head *head);
 
 #endif

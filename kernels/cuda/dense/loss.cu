@@ -5,8 +5,8 @@
 
 constexpr int MOST_WARPS = 8;
 constexpr int OUTPUTS_AT_ONCE = 32 / PATCH;
-constexpr int MOST_SHARED_OUTPUTS = 256;
-constexpr int MOST_SHARED_BYTES = 43 << 10; /* with the static ones, what a block gets unasked */
+constexpr int STATIC_SHARED = 5 << 10;      /* bytes */
+constexpr int MOST_STAGED_BYTES = 43 << 10; /* with the outputs; more would crowd out a product */
 
 DEVICE int multipliers() {
     return (int)blockDim.x - 32 * PATCH;
@@ -293,12 +293,15 @@ static auto kernel_for(Format format) {
 }
 
 void load_loss(Gpu *gpu, Format format) {
-    load_kernel(gpu, kernel_for(format));
+    check(gpu, cudaFuncSetAttribute(kernel_for(format), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    (int)gpu->block_shared - STATIC_SHARED));
 }
 
-int64_t head_scratch(int outputs, int slots) {
-    int64_t size = sizeof(Output<double>) / sizeof(double);
-    return outputs > MOST_SHARED_OUTPUTS ? pieces(slots, PATCH) * outputs * size : 0;
+int64_t head_scratch(const Gpu *gpu, int outputs, int slots) {
+    size_t bytes = sizeof(Output<double>) * outputs;
+    return bytes + STATIC_SHARED > gpu->block_shared
+               ? pieces(slots, PATCH) * (int64_t)(bytes / sizeof(double))
+               : 0;
 }
 
 void run_head(Gpu *gpu, Head *head) {
@@ -308,7 +311,7 @@ void run_head(Gpu *gpu, Head *head) {
     size_t link = 16 * pieces((head->stage.count | 1) * pieces(head->inputs, PATCH) * PATCH *
                                   head->step.format.bytes,
                               16);
-    head->staged_bytes = !head->sums && shared + link <= MOST_SHARED_BYTES ? (int)link : 0;
+    head->staged_bytes = !head->sums && shared + link <= MOST_STAGED_BYTES ? (int)link : 0;
     launch(gpu, kernel_for(head->step.format),
            Grid{pieces(head->step.dealer.slots, PATCH), 1, 32 * (warps + PATCH),
                 shared + head->staged_bytes},

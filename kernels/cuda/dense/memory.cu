@@ -132,9 +132,10 @@ static void supply_routine(Supply *supply, Engine *engine, int r, int64_t most_c
                                               : engine->batches[inputs].operand;
     for (const Stage *stage = routine->stages; stage < routine->stages + routine->stage_count;
          stage++)
-        if (int64_t size = stage->kind == STAGE_LOSS
-                               ? head_scratch(program->links[stage->link].outputs, slots)
-                               : 0)
+        if (int64_t size =
+                stage->kind == STAGE_LOSS
+                    ? head_scratch(engine->gpu, program->links[stage->link].outputs, slots)
+                    : 0)
             memory->head_scratch = supply_vector(supply, size);
 }
 
