@@ -130,10 +130,12 @@ static const char *data_name(const Training *training) {
 
 marq_status training_weigh(const Training *training, double *mass) {
     marq_context *context = training->context;
-    *mass = set_mass(context->comm, &training->sets[SET_TRAIN], training->model->network.outputs);
+    /* A map learns from a row without a label too. */
+    int needed = model_is_map(training->model) ? 0 : training->model->network.outputs;
+    *mass = set_mass(context->comm, &training->sets[SET_TRAIN], needed);
     if (*mass == 0)
-        return BAD_INPUT(&context->error, "%s: no training row has a target and a weight above 0",
-                         data_name(training));
+        return BAD_INPUT(&context->error, "%s: no training row has %sa weight above 0",
+                         data_name(training), needed ? "a target and " : "");
     if (*mass > 1e100)
         return BAD_INPUT(&context->error, "%s: the row weights add up to more than 1e100",
                          data_name(training));

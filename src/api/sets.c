@@ -124,7 +124,7 @@ marq_status sets_hold_out(marq_context *context, RowSet sets[SET_COUNT], const b
 }
 
 bool set_row_counts(const RowSet *set, int64_t n, int outputs) {
-    bool known = false;
+    bool known = outputs == 0;
     for (int k = 0; k < outputs && !known; k++)
         known = !isnan(set->targets[n * outputs + k]);
     return known && (!set->weights || set->weights[n] > 0);

@@ -48,9 +48,9 @@ marq_status sets_load(marq_context *context, const Coder *coder, const Split *sp
 marq_status sets_hold_out(marq_context *context, RowSet sets[SET_COUNT], const bool *validates,
                           const Network *network, Arena *arena);
 
-/* Whether the row has a target and a weight above 0. */
+/* Whether the row has a weight above 0, and a target unless `outputs` is 0. */
 bool set_row_counts(const RowSet *set, int64_t n, int outputs);
-/* Collective: the total weight of the rows that have a target. */
+/* Collective: the total weight of those rows. */
 double set_mass(Comm *comm, const RowSet *set, int outputs);
 
 /* Collective. Weight decay reads weights as counts of rows, so weights whose mean over the weighted

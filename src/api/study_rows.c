@@ -305,7 +305,9 @@ static marq_status settle_candidate(Study *study, int c) {
     if (model->network.outputs != outputs)
         return BAD_INPUT(error, "softmax codes two classes as two outputs, so it cannot share a "
                                 "search with other output activations");
-    TRY(design_layers(settings, study->mass * (1 - settings->validation), model, error));
+    /* A map's default size goes by the rows, as in marq_som. */
+    double mass = study_of_maps(study) ? (double)study->training.rows : study->mass;
+    TRY(design_layers(settings, mass * (1 - settings->validation), model, error));
     Split split = split_make(study->training.rows, settings->validation, settings->test, 0);
     methods_size(settings, split.sizes[SET_TRAIN]);
     study->designs[c].weights = model->network.weights;

@@ -221,6 +221,19 @@ def test_labels(blobs):
     assert "7x6 rectangular" in run("inspect m.h5").stdout
 
 
+def test_labels_and_weights_do_not_size_or_stop_a_map():
+    table = cloud(100)
+    rows = [[*row, 1000, "ab"[n] if n < 2 else ""] for n, row in enumerate(table)]
+    write_csv("d.csv", rows, "a,b,c,d,w,kind")
+    side = som("d.csv --target kind --ignore w -o m.h5")["width"]
+    for options in "--target kind --ignore w", "--ignore kind --weights w":
+        found = result(f"search d.csv {options} --map auto --folds 2 --device {DEVICE}")
+        assert found["best"]["settings"]["map"] == f"{side}x{side}"
+    write_csv("unlabelled.csv", rows[2:], "a,b,c,d,w,kind")
+    assert som("unlabelled.csv --init m.h5 -o again.h5")["train"]["rows"] == 98
+    assert (Map("again.h5").parts["labels"] == -1).all()
+
+
 def test_there_is_no_target_unless_asked(blobs):
     points, labels = blobs
     assert som("blobs.csv")["inputs"] == 5
