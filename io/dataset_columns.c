@@ -133,11 +133,14 @@ static marq_status read_places(const Describer *describer, const Part *part) {
 /* Arrays that were added to a converted file, or are read in other roles, have no origin. */
 static marq_status read_origin(const Describer *describer, const Part *parts, int part_count) {
     Source *source = describer->source;
-    int image = 0, named = 0;
+    int image = 0, named = 0, order = 0;
     if (H5Aexists(parts->array.id, ORIGIN_TARGETS_ATTRIBUTE) <= 0)
         return MARQ_OK;
     TRY(read_counts(describer, parts, IMAGE_ATTRIBUTE, 1, 1, &image));
     TRY(read_counts(describer, parts, NAMED_ATTRIBUTE, 1, 1, &named));
+    if (H5Aexists(parts->array.id, ORDER_ATTRIBUTE) > 0)
+        TRY(read_counts(describer, parts, ORDER_ATTRIBUTE, 1, ORDER_BACKWARDS, &order));
+    source->order = (RowOrder)order;
     source->image = image;
     source->named &= named;
     if (H5Aexists(parts[part_count - 1].array.id, ORIGINS_ATTRIBUTE) <= 0)

@@ -16,6 +16,7 @@
 /* These are single numbers on the inputs. */
 #define IMAGE_ATTRIBUTE "image"
 #define NAMED_ATTRIBUTE "file_named"
+#define ORDER_ATTRIBUTE "file_order" /* optional */
 #define ORIGIN_COLUMNS_ATTRIBUTE "file_columns"
 #define ORIGIN_TARGETS_ATTRIBUTE "file_targets"
 

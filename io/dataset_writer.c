@@ -71,6 +71,7 @@ static void recall_origin(Hdf5 *h5, const Part *part, const Source *table, int *
         return;
     tag(h5, part, IMAGE_ATTRIBUTE, table->image);
     tag(h5, part, NAMED_ATTRIBUTE, table->named);
+    tag(h5, part, ORDER_ATTRIBUTE, (int)table->order);
     tag(h5, part, ORIGIN_COLUMNS_ATTRIBUTE, table->origin_columns);
     tag(h5, part, ORIGIN_TARGETS_ATTRIBUTE, table->origin_targets);
 }

@@ -36,15 +36,19 @@ static Cursor header_start(const Opening *opening) {
     return start;
 }
 
+/* MATLAB's comments start with % too, so the first row of a .cls file must look like one. */
 static bool is_esom(const Opening *opening) {
     Cursor cursor = header_start(opening);
     Record record;
-    double rows = 0;
+    double rows = 0, columns = 0;
     if (!next_header_line(&cursor, &record) || !read_sizes(&record, 1, &rows))
         return false;
-    return next_header_line(&cursor, &record) ||
-           (next_words(&cursor, &record) && count_cells(&record, BLANKS) == 2 &&
-            is_digit(*record.start));
+    if (next_header_line(&cursor, &record) && read_sizes(&record, 1, &columns))
+        return true;
+    while (next_header_line(&cursor, &record))
+        continue;
+    return next_words(&cursor, &record) && count_cells(&record, BLANKS) == 2 &&
+           is_digit(*record.start) && !has_later_fraction(&record);
 }
 
 /* Some writers leave the key out of the count of columns. */
@@ -77,7 +81,8 @@ static marq_status read_header(const char *path, Cursor cursor, Header *header, 
     header->lrn = next_header_line(&cursor, &record) && read_sizes(&record, 1, &header->columns);
     header->layout.width = 2;
     if (header->lrn && !next_header_line(&cursor, &header->types))
-        return BAD_INPUT(error, "%s, line %" PRId64 ": the .lrn header lacks the columns' types",
+        return BAD_INPUT(error,
+                         "%s, line %" PRId64 ": the .lrn header lacks the columns' types" IF_PLAIN,
                          path, cursor.line);
     if (header->lrn)
         TRY(check_types(path, header, error));
@@ -88,12 +93,23 @@ static marq_status read_header(const char *path, Cursor cursor, Header *header, 
     return MARQ_OK;
 }
 
-/* Tabs are the rule, but files mix them with spaces, which only a name cannot bear. */
+static bool is_tabbed(Cursor cursor, int width) {
+    Record record;
+    for (RecordKind kind; (kind = next_record(&cursor, '\t', &record)) < RECORD_NONE;)
+        if (kind == RECORD_CELLS && count_cells(&record, '\t') != width)
+            return false;
+    return true;
+}
+
+/* Tabs are the rule, but files mix them with spaces. Only tabs allow an empty cell, or a space in a
+ * name. */
 static marq_status choose_marks(const Source *source, const SourceOptions *given,
                                 const Layout *layout, Dialect *marks, Error *error) {
     SourceOptions options = *given;
     int64_t names = layout->named ? count_cells(&layout->header, BLANKS) : layout->width;
-    options.delimiter = names > layout->width ? '\t' : BLANKS;
+    bool tabbed = is_tabbed(layout->rows, layout->width) &&
+                  (!layout->named || count_cells(&layout->header, '\t') == layout->width);
+    options.delimiter = tabbed || names > layout->width ? '\t' : BLANKS;
     if (names < layout->width ||
         (names > layout->width && count_cells(&layout->header, '\t') < layout->width))
         return BAD_INPUT(error, "%s, line %" PRId64 ": %" PRId64 " names for %d columns",
@@ -136,9 +152,7 @@ static marq_status open_esom(Source *source, Opening *opening, Error *error) {
     TRY(text_table_open(source, opening, marks, header.layout, error));
     source->description = header.lrn ? "an ESOM .lrn file" : "an ESOM .cls file";
     if ((double)source->rows != header.rows)
-        return BAD_INPUT(error,
-                         "%s has %" PRId64 " rows, but as %s it declares %.15g (if it is a "
-                         "plain table, give --delimiter)",
+        return BAD_INPUT(error, "%s has %" PRId64 " rows, but as %s it declares %.15g" IF_PLAIN,
                          source->path, source->rows, source->description, header.rows);
     for (int j = 0; j < source->column_count; j++)
         set_type(source, j, types[j]);

@@ -33,7 +33,8 @@ static bool is_paired(Cursor cursor, const double sizes[SIZES]) {
     return count_words(&cursor, 1) == sizes[INPUTS] && count_words(&cursor, 1) == sizes[OUTPUTS];
 }
 
-/* A table of three columns can start the same way, and then only the count of numbers tells. */
+/* A table of three columns can start the same way, and then the count of numbers tells. Too few
+ * are a truncated file only if the first line stands out from the next. */
 static bool is_fann(const Opening *opening) {
     Cursor cursor = text_start(&opening->window);
     double sizes[SIZES];
@@ -44,8 +45,14 @@ static bool is_fann(const Opening *opening) {
     bool fitting = is_paired(cursor, sizes) || words == width;
     if (fitting && (words != 3 || count_words(&first, 1) != 3))
         return true;
+    Cursor second = cursor;
+    Record row;
+    bool unlike = next_words(&second, &row) && has_later_fraction(&row),
+         ended = opening->window.ended;
     double found = count_words(&cursor, INFINITY), declared = sizes[ROWS] * width;
-    return opening->window.ended ? found == declared && found > 0 : fitting && found < declared;
+    if (ended && found == declared)
+        return found > 0;
+    return fitting && found < declared && (unlike || !ended);
 }
 
 static marq_status check_line(const Parser *parser, const Record *record, Error *error) {
@@ -54,7 +61,7 @@ static marq_status check_line(const Parser *parser, const Record *record, Error 
     if (!parser->filled && (double)source->rows == parser->sizes[ROWS])
         return BAD_INPUT(error,
                          "%s, line %" PRId64 ": more than the %.15g rows that its FANN "
-                         "header declares",
+                         "header declares" IF_PLAIN,
                          source->path, record->line, parser->sizes[ROWS]);
     room = parser->paired && !parser->filled ? (int64_t)parser->sizes[INPUTS] : room;
     if (count > room || (parser->paired && count < room))
@@ -99,7 +106,7 @@ static marq_status open_fann(Source *source, Opening *opening, Error *error) {
     if (parser.filled || (double)source->rows < parser.sizes[ROWS])
         return BAD_INPUT(error,
                          "%s is truncated: its FANN header declares %.15g rows, and it "
-                         "holds %" PRId64,
+                         "holds %" PRId64 IF_PLAIN,
                          source->path, parser.sizes[ROWS], source->rows - (parser.filled > 0));
     return MARQ_OK;
 }

@@ -57,7 +57,7 @@ typedef enum { PLAUSIBLE, CERTAIN, DAMAGED, TIMES } Verdict;
 
 /* A time of day, such as 12:30, is a pair too. One pair with a value of two characters proves
  * nothing, and one with a padding zero, such as 09:30, is no feature. */
-static Verdict judge_line(const Record *record) {
+static Verdict judge_line(const Record *record, bool expected) {
     Cells words = cells_of(record, BLANKS);
     Cell word;
     Verdict verdict = PLAUSIBLE;
@@ -69,18 +69,24 @@ static Verdict judge_line(const Record *record) {
             place == 0 && (is_value(word) || strspn(word.text, "0123456789,") >= word.length);
         if (!pair && !label && !is_query(word))
             return DAMAGED;
-        if (pair && place > 0 && (place > 1 || value_of(word).length != 2))
+        if (pair && (expected || place > 1 || (place > 0 && value_of(word).length != 2)))
             verdict = CERTAIN;
     }
     return verdict;
 }
 
+static bool is_feature(const char *name) {
+    return strncmp(name, FEATURE, strlen(FEATURE)) == 0;
+}
+
+/* For a model of such a file, one pair is proof enough. */
 static bool is_libsvm(const Opening *opening) {
+    bool expected = opening->options->wanted_count && is_feature(*opening->options->wanted);
     Cursor cursor = text_start(&opening->window);
     Record record;
     bool certain = false;
     for (int line = 0; line < TRIAL_LINES && next_words(&cursor, &record); line++) {
-        Verdict verdict = judge_line(&record);
+        Verdict verdict = judge_line(&record, expected);
         if (verdict >= DAMAGED)
             return certain && verdict == DAMAGED;
         certain |= verdict == CERTAIN;
@@ -158,8 +164,8 @@ static void add_wanted(Sparse *sparse) {
     for (int i = 0; i < sparse->options->wanted_count; i++) {
         const char *name = sparse->options->wanted[i], *digits = name + strlen(FEATURE);
         double index = 0;
-        if (strncmp(name, FEATURE, strlen(FEATURE)) == 0 &&
-            number_parse(digits, strlen(digits), '.', &index) && index >= 0 && index < MAX_COLUMNS)
+        if (is_feature(name) && number_parse(digits, strlen(digits), '.', &index) && index >= 0 &&
+            index < MAX_COLUMNS)
             widen(sparse, (int64_t)index);
     }
 }

@@ -29,6 +29,9 @@ typedef struct {
     int text_place;          /* from 1, among the columns whose text is kept; or 0 */
 } Column;
 
+/* What shows that the rows are no time series. Converted datasets hold these numbers. */
+typedef enum { ORDER_PLAIN, ORDER_GAPPED, ORDER_BACKWARDS } RowOrder;
+
 typedef enum { HEADER_GUESS, HEADER_YES, HEADER_NO } HeaderRule;
 
 /* All zero means: guess or use the default. */
@@ -67,6 +70,7 @@ typedef struct {
     bool image;         /* its inputs are the pixels of one image */
     bool sparse;        /* it has any of the columns that were `wanted` */
     bool single;        /* float32 holds its inputs exactly */
+    RowOrder order;
     /* A converted dataset recalls its first file: the count of columns, how many of the last were
      * marked as targets, and as each column's `origin`, its place. Otherwise 0. */
     int origin_columns, origin_targets;

@@ -68,9 +68,22 @@ static void spell_number(char *text, double value, char decimal) {
         (void)number_format(value + 0.0, text);
 }
 
+/* Dates such as 2024-01-31 sort as text. In others, the day cannot be told from the month. */
+static void follow_dates(TextColumn *column, const char *text) {
+    if (strspn(text, DIGITS) != 4 || strspn(text + 5, DIGITS) != 2)
+        return;
+    size_t room = sizeof column->last_date - 1;
+    int step = *column->last_date ? strncmp(text, column->last_date, room) : 0;
+    column->rises |= step > 0;
+    column->falls |= step < 0;
+    *(char *)mempcpy(column->last_date, text, strnlen(text, room)) = 0;
+}
+
 static void add_word(TextColumn *column, Arena *arena, Cell cell, const char *text, int64_t line) {
     bool has_digit = strpbrk(text, DIGITS), date = has_digit && is_date(text);
     column->dates += date;
+    if (date)
+        follow_dates(column, text);
     column->figures += has_digit && !date && is_figure(text);
     if (column->words++ > 0)
         return;
@@ -178,6 +191,8 @@ int *column_finish(const TextColumn *column, Source *source, int position) {
     Column *result = &source->columns[position];
     int *places = NULL;
     result->kind = kind_of(column);
+    if (result->kind == COLUMN_IDENTIFIER && column->falls && !column->rises)
+        source->order = ORDER_BACKWARDS;
     if (result->kind == COLUMN_MIXED)
         result->problem = describe_problem(column, source, position);
     if (result->kind == COLUMN_CATEGORY) {

@@ -13,6 +13,8 @@ typedef struct {
     bool overflowed; /* it has too many values for that, or one too long */
     int64_t numbers, words;
     int64_t dates, figures; /* of the words; a figure is a number dressed up, such as 1,250 or 8% */
+    char last_date[32];     /* of those that start with the year */
+    bool rises, falls;      /* from one such date to the next */
     Words values;
     int distinct_numbers;   /* among the values */
     const char *first_word; /* or the first infinity */

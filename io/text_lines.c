@@ -99,11 +99,53 @@ bool read_sizes(const Record *record, int count, double *sizes) {
     return !next_cell(&words, &word);
 }
 
+bool has_later_fraction(const Record *record) {
+    Cells words = cells_of(record, BLANKS);
+    Cell word;
+    for (int place = 0; next_cell(&words, &word); place++)
+        if (place > 0 && memchr(word.text, '.', word.length))
+            return true;
+    return false;
+}
+
 Dialect text_dialect(const Source *source, const SourceOptions *options) {
     return (Dialect){.codes = options->missing,
                      .code_count = options->missing_count,
                      .number_codes = source->reader->missing,
                      .number_code_count = source->reader->missing_count};
+}
+
+/* The first row that holds the number, or -1. */
+static marq_status find_number(Source *source, double number, int64_t *row, Error *error) {
+    double *cells = TAKE(&source->reader->arena, double, source->column_count);
+    TRY(arena_check(&source->reader->arena, error));
+    for (*row = 0; *row < source->rows; ++*row) {
+        TRY(source_read_stored(source, *row, 1, cells, error));
+        for (int j = 0; j < source->column_count; j++)
+            if (cells[j] == number && source->columns[j].kind == COLUMN_NUMBER)
+                return MARQ_OK;
+    }
+    *row = -1;
+    return MARQ_OK;
+}
+
+marq_status text_check_codes(Source *source, const Dialect *dialect, Error *error) {
+    const char *const *codes = dialect->codes;
+    for (int i = 1; dialect->decimal == ',' && i < dialect->code_count; i++) {
+        const char *whole = codes[i - 1], *fraction = codes[i];
+        const char *joined = source_text(source, "%s,%s", whole, fraction);
+        double number = 0;
+        int64_t row = -1;
+        if (joined && number_parse(joined, strlen(joined), ',', &number))
+            TRY(find_number(source, number, &row, error));
+        if (row >= 0)
+            return BAD_INPUT(error,
+                             "%s, line %" PRId64 " holds %s, which in --missing could be one code "
+                             "or two: write %s.%s for one, or %s.0,%s for two",
+                             source->path, text_line(source, row), joined, whole, fraction, whole,
+                             fraction);
+    }
+    return MARQ_OK;
 }
 
 marq_status read_number(const Source *source, const SourceOptions *options, Cell cell, int64_t line,

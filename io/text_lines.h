@@ -5,6 +5,9 @@
 #include "io/reader.h"
 #include "io/text_scan.h"
 
+/* Ends the message of a format that a table can be taken for. */
+#define IF_PLAIN " (if it is a plain table, give --delimiter)"
+
 typedef struct {
     marq_status (*take)(void *user, RecordKind kind, const Record *record, Error *error);
     /* Called before the records so far leave the window. May be NULL. */
@@ -29,9 +32,13 @@ int64_t text_line(const Source *source, int64_t row);
 bool next_words(Cursor *cursor, Record *record);
 /* Whether the record holds nothing but `count` whole numbers, which may be huge. */
 bool read_sizes(const Record *record, int count, double *sizes);
+/* Whether a word after the first has a decimal point. */
+bool has_later_fraction(const Record *record);
 
 /* With the codes for a missing cell, and no marks yet. */
 Dialect text_dialect(const Source *source, const SourceOptions *options);
+/* A code that is typed with a decimal comma arrives as two. Refuses a table that holds it. */
+marq_status text_check_codes(Source *source, const Dialect *dialect, Error *error);
 /* For formats that hold only numbers, and so have no thousands separators: a number with either
  * decimal mark, or NaN for a missing cell. */
 marq_status read_number(const Source *source, const SourceOptions *options, Cell cell, int64_t line,

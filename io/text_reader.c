@@ -36,6 +36,8 @@ typedef struct {
     int64_t empty_among_rows; /* those after the last row are of no interest */
     bool keeps_empty_rows;
     Skipped waiting; /* lines of delimiters alone, which become rows if another row follows */
+    bool in_gap;  /* a line that could be a row of missing cells was skipped since the last row */
+    int64_t gaps; /* how many rows came after such a line */
 } Parser;
 
 static marq_status stash_parsed(const Parser *parser, Error *error) {
@@ -170,13 +172,15 @@ static marq_status add_row(Parser *parser, Record record, Error *error) {
 static marq_status add_record(void *user, RecordKind kind, const Record *record, Error *error) {
     Parser *parser = user;
     if (kind != RECORD_CELLS) {
-        Skipped *empty =
-            parser->keeps_empty_rows && count_cells(record, parser->dialect.delimiter) > 1
-                ? &parser->waiting
-                : &parser->empty;
+        bool delimited = count_cells(record, parser->dialect.delimiter) > 1;
+        Skipped *empty = parser->keeps_empty_rows && delimited ? &parser->waiting : &parser->empty;
+        parser->in_gap |= kind == RECORD_EMPTY && empty == &parser->empty &&
+                          (delimited || parser->layout.width == 1);
         skip(kind == RECORD_EMPTY ? empty : &parser->comments, record);
         return MARQ_OK;
     }
+    parser->gaps += parser->in_gap && parser->source->rows + parser->batch_count > 0;
+    parser->in_gap = false;
     parser->empty_among_rows = parser->empty.count;
     for (; parser->waiting.count > 0; parser->waiting.count--)
         TRY(add_row(parser, (Record){.line = parser->waiting.first_line++}, error));
@@ -319,11 +323,13 @@ static marq_status parse(Parser *parser, const SourceOptions *options, Error *er
     TRY(stash_parsed(parser, error));
     TRY(check_rows(parser, error));
     describe(parser, options);
+    if (parser->gaps > 0 && parser->gaps < source->rows - 1) /* or else it is double-spaced */
+        source->order = ORDER_GAPPED;
     int **places = TAKE(&source->reader->arena, int *, source->column_count);
     for (int j = 0; places && j < source->column_count; j++)
         places[j] = column_finish(&parser->columns[j], source, j);
     source->reader->state = (void *)places;
-    return MARQ_OK;
+    return text_check_codes(source, &parser->dialect, error);
 }
 
 marq_status text_table_open(Source *source, Opening *opening, Dialect marks, Layout layout,

@@ -24,14 +24,19 @@ void carried_close(Carried *carried) {
 }
 
 /* The predictions keep their names, so a carried target needs another. */
-static const char *own_name(const char *name, const Source *predicted, Arena *arena) {
-    if (columns_find(predicted, name, 0) < 0)
-        return name;
-    size_t size = strlen(name) + sizeof "actual_";
-    char *renamed = TAKE(arena, char, (int64_t)size);
-    if (renamed)
+static const char *own_name(const char *name, const Source *predicted, const Source *table,
+                            Arena *arena) {
+    bool taken = columns_find(predicted, name, 0) >= 0;
+    while (taken) {
+        size_t size = strlen(name) + sizeof "actual_";
+        char *renamed = TAKE(arena, char, (int64_t)size);
+        if (!renamed)
+            return NULL;
         (void)snprintf(renamed, size, "actual_%s", name);
-    return renamed;
+        name = renamed;
+        taken = columns_find(predicted, name, 0) >= 0 || columns_find(table, name, 0) >= 0;
+    }
+    return name;
 }
 
 Column *carried_lead(const Carried *carried, const Column *predicted, int count, Arena *arena) {
@@ -42,8 +47,9 @@ Column *carried_lead(const Carried *carried, const Column *predicted, int count,
                     .columns =
                         memcpy(columns + carried->count, predicted, count * sizeof *columns)};
     for (int k = 0; k < carried->count; k++) {
-        const char *name = carried->sheet->table.columns[carried->places[k]].name;
-        columns[k] = (Column){own_name(name, &after, arena), .kind = COLUMN_IDENTIFIER};
+        const Source *table = &carried->sheet->table;
+        const char *name = table->columns[carried->places[k]].name;
+        columns[k] = (Column){own_name(name, &after, table, arena), .kind = COLUMN_IDENTIFIER};
     }
     return columns;
 }

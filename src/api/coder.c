@@ -225,9 +225,7 @@ marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Co
     coder->inputs = TAKE(&sheet->arena, Binding, coder->input_count + coder->target_count + 1);
     coder->series = series_open(model, sheet->table.rows, &sheet->arena);
     TRY(arena_check(&sheet->arena, error));
-    if (sheet->table.rows > 0 && sheet->table.rows <= coder->series.depth)
-        return BAD_INPUT(error, "%s has %" PRId64 " rows, and lags of up to %" PRId64 " need more",
-                         sheet->table.path, sheet->table.rows, coder->series.depth);
+    TRY(series_check(&coder->series, &sheet->table, error));
     TRY(bind_all(coder, placement));
     return read_past(coder);
 }

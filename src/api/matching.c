@@ -226,6 +226,12 @@ static bool names_apply(const Model *model, const Source *table) {
     return true;
 }
 
+/* Some programs number sparse features from 0, and others from 1. */
+static bool is_shifted(const Model *model, const Source *table, Placement placement) {
+    return table->sparse && !model->named && model->input_count &&
+           *placement.inputs > model->inputs->position;
+}
+
 static marq_status place(Matcher *matcher, const Source *table, Placement *placement,
                          Error *error) {
     const Model *model = matcher->model;
@@ -237,6 +243,11 @@ static marq_status place(Matcher *matcher, const Source *table, Placement *place
                 : NULL;
     if (absent)
         return refuse_absent(table, absent, "an input of the model", error);
+    if (by_name && is_shifted(model, table, *placement))
+        return BAD_INPUT(error,
+                         "%s has the index 0, which the model's training file had not; number the "
+                         "features of both from 1, or of both from 0",
+                         table->path);
     if (!by_name)
         TRY(place_by_position(matcher, table, placement, error));
     return matcher->with_targets ? place_targets(matcher, table, by_name, placement, error)

@@ -1,5 +1,6 @@
 #include "api/series.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "api/text.h"
@@ -46,6 +47,21 @@ marq_status series_choose_lags(const marq_settings *settings, Model *model, Erro
         return read_lags("input-lags", settings->input_lags, 0, inputs, error);
     inputs->count = 1 + targets->count;
     memcpy(inputs->steps + 1, targets->steps, targets->count * sizeof(int));
+    return MARQ_OK;
+}
+
+marq_status series_check(const Series *series, const Source *table, Error *error) {
+    if (series->depth > 0 && table->order == ORDER_BACKWARDS)
+        return BAD_INPUT(error, "%s: the dates run backwards, and lags need the oldest row first",
+                         table->path);
+    if (series->depth > 0 && table->order == ORDER_GAPPED)
+        return BAD_INPUT(error,
+                         "%s: empty rows were skipped, which would shift the lags; in the text, "
+                         "remove them, or write NA in those that are moments of the series",
+                         table->path);
+    if (table->rows > 0 && table->rows <= series->depth)
+        return BAD_INPUT(error, "%s has %" PRId64 " rows, and lags of up to %" PRId64 " need more",
+                         table->path, table->rows, series->depth);
     return MARQ_OK;
 }
 

@@ -3,6 +3,7 @@
 #define MARQ_API_SERIES_H
 
 #include "core/model.h"
+#include "io/source.h"
 
 /* Sets the model's lags from --lags and --input-lags. */
 marq_status series_choose_lags(const marq_settings *settings, Model *model, Error *error);
@@ -18,6 +19,8 @@ typedef struct {
 
 /* Leaves a lack of memory in the arena. */
 Series series_open(const Model *model, int64_t rows, Arena *arena);
+/* Refuses a table that cannot be this series. */
+marq_status series_check(const Series *series, const Source *table, Error *error);
 
 /* Where a row's own inputs and targets are kept, until `depth` later rows have come. */
 double *series_inputs(const Series *series, int64_t row);

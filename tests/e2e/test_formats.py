@@ -157,6 +157,21 @@ def test_sparse_rows_may_lack_or_add_features():
         close(predicted(f"m.h5 {file}"), predicted("m.h5 dense.csv"), 0)
 
 
+def test_sparse_files_must_count_from_the_same_index():
+    write_lines("train", "", [[n % 2, f"1:{n}", f"2:{n % 5}"] for n in range(30)])
+    train(f"train {SHORT} -o m.h5")
+    write_lines("zero", "", [[1, "0:7", "1:2"]])
+    refused("predict m.h5 zero", "index 0")
+
+
+def test_a_missing_code_with_a_decimal_comma_is_ambiguous():
+    Path("de.csv").write_text("a;b\n2,5;9\n-99,9;3\n")
+    refused("inspect de.csv --missing -99,9", "line 3", "-99.9")
+    for codes, missing in [("-99.9", [1, 0]), ("-99.0,9", [0, 1]), ("-98,9", [0, 1])]:
+        columns = result(f"inspect de.csv --missing {codes}")["columns"]
+        assert [column["missing"] for column in columns] == missing
+
+
 def test_hdf5_classes_may_be_strings(plant):
     classes = np.where(plant[:, 3] > 10, "größer", "low")
     write_csv("text.csv", np.c_[plant[:, :3], classes])
@@ -216,6 +231,8 @@ def test_kept_columns_stay_as_they_are_written(plant):
     assert header == ["id", "a", "actual_y", "y"]
     assert list(cells[:7, 0]) == [name.replace("=", "'=") for name in names]
     close(cells[:, 1:], np.c_[plant[:14, [0, 3]], predicted("m.h5 new.csv")], 0)
+    write_csv("again.csv", plant[:, [0, 1, 2, 3, 3]], "a,b,c,actual_y,y")
+    assert predict("m.h5 again.csv --keep 4:5")[0] == ["actual_y", "actual_actual_y", "y"]
     write_h5("new.h5", inputs=plant[:, :3], targets=np.arange(120) + 2**53 - 120)
     assert predict("m.h5 new.h5 --keep 4")[1][-1, 0] == str(2**53 - 1)
     write_h5("new.h5", inputs=plant[:, :3], targets=np.arange(120) + 2**60)

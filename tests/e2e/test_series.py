@@ -109,6 +109,28 @@ def test_an_empty_row_is_a_moment_too(tank):
     close(fitted(f"gap.csv --lags 2 {SHORT}"), fitted(f"na.csv --lags 2 {SHORT}"), 0)
 
 
+def test_skipped_rows_never_shift_the_lags(tank):
+    rows = np.column_stack(tank).tolist()
+    write_csv("gap.csv", [*rows[:50], ["", ""], *rows[51:]], "u,y")
+    run("convert gap.csv -o gap.h5")
+    refused("train gap.h5 --lags 2", "empty rows")
+    cells = list(map(str, tank[1]))
+    refused("train - --lags 2", "NA", stdin="\n".join([*cells[:50], "", *cells[51:]]))
+    plain, spaced = (fitted(f"- --lags 2 {SHORT}", stdin=end.join(cells)) for end in ("\n", "\n\n"))
+    close(plain, spaced, 0)
+
+
+def test_the_newest_row_may_not_come_first(tank):
+    rows = list(zip(np.datetime64("2024-01-01") + np.arange(len(tank[0])), *tank))
+    write_csv("up.csv", rows, "date,u,y")
+    write_csv("down.csv", rows[::-1], "date,u,y")
+    train(f"up.csv --lags 2 {SHORT} -o m.h5")
+    run("convert down.csv -o down.h5")
+    for line in ("train down.csv --lags 2", "train down.h5 --lags 2", "predict m.h5 down.csv"):
+        refused(line, "backwards")
+    train(f"down.h5 {SHORT}")
+
+
 def test_a_search_fits_each_fold_to_its_past(tank):
     run(f"search tank.csv --lags 2 --hidden 2 --folds 3 --test 0.19 --device {DEVICE} -o study")
     with open("study/folds.csv") as folds, open("study/scores.csv") as scores:

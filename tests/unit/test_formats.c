@@ -17,12 +17,14 @@ static void reads_fann(void **state) {
     READS("1 3 3\r\n0 1 0\r\n1 0 0", "_,_,_,>_,>_,>_/0,1,0,1,0,0");
     READS("2 3 3\n0 1 0\n1 0 0\n", "_,_,_/2,3,3/0,1,0/1,0,0");
     READS("2 2 1\n0 0.5 1\n1 2 0\n", "_,_,_/2,2,1/0,0.5,1/1,2,0", .delimiter = ' ');
-    READS("9999999999 2 1\n0 1\n1\n1 1\n", "ERROR f is truncated*9999999999 rows*holds 1");
+    READS("9999999999 2 1\n0 1\n1\n1 1\n", "ERROR f is truncated*9999999999 rows*holds 1 *");
     READS("1 2 1\n0 1\n1\n1 1\n0\n", "ERROR f, line 4: more than the 1 rows*");
     READS("2 2 1\n0 1\n1\n1\n0 1\n", "ERROR f, line 4: 1 number where*2");
     READS("2 2 1\n0 1\n1\n1 x\n0\n", "ERROR f, line 4: 'x' is not a number*");
     READS("2 2 1\n0 1\n1\n1 1\ninf\n", "ERROR f, line 5: 'inf' is infinite*");
     READS("5 2 1\n", "_,_,_/5,2,1");
+    READS("3 2 1\n0 0.5 1\n1 2 0\n", "ERROR f is truncated*3 rows*holds 2*--delimiter*");
+    READS("3 2 1\n0.5 1 2\n", "_,_,_/3,2,1/0.5,1,2");
 }
 
 static void reads_libsvm(void **state) {
@@ -31,6 +33,7 @@ static void reads_libsvm(void **state) {
     READS("0:0.5 1:1\n1:2\n", "_,_/0.5,1/0,2");
     READS("1 2:0.5\n2 1:nan\n", "_,_,_,_,>_/0,0,0.5,0,1/0,?,0,0,2", .wanted = WANTED,
           .wanted_count = 3);
+    READS("1:12\n", "_,_,_,_/0,12,0,0", .wanted = WANTED, .wanted_count = 3);
     READS("1 12:30\n2 13:45\n3 09:05\n", "_,_:category/1,12:30/2,13:45/3,09:05");
     READS("at,x\n2024-01-31 12:30,5\n2024-01-31 13:30,6\n", "at:identifier,x/0,5/0,6");
     READS("1 1:1 2:1\n1 2:1 2:3\n", "ERROR f, line 2: '2:3' repeats an index*");
@@ -50,6 +53,10 @@ static void reads_esom(void **state) {
     READS("% 1\n% 4\n% 9 1\n% k x\n1 5\n", "ERROR f, line 3: 2 types*4 columns*");
     READS("% 1\n% 2\n% 9 5\n% k x\n1 5\n", "ERROR f, line 3: a column's type*");
     READS("% 2\n% 2\n% 9 1\n% k x\n1 5\n2\n", "ERROR f, line 6: 1 cell*");
+    READS("% 2\n% 3\n% 9 1 1\n% k\tx\ty\nrow 1\t\t2\nrow 2\t3\t4\n",
+          "k:identifier,x,y/0,?,2/1,3,4");
+    READS("% 2024\n% x y z\n1 2 3\n4 5 6\n", "x,y,z/1,2,3/4,5,6 NOTE*");
+    READS("% 2\n1 0.5\n2 0.25\n", "_,_/1,0.5/2,0.25 NOTE*");
     READS("% 2024\nx,y\n1,2\n", "x,y/1,2 NOTE*");
 }
 
