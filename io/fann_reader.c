@@ -43,7 +43,7 @@ static bool is_fann(const Opening *opening) {
     Cursor first = cursor;
     double width = sizes[INPUTS] + sizes[OUTPUTS], words = count_words(&first, 1);
     bool fitting = is_paired(cursor, sizes) || words == width;
-    if (fitting && (words != 3 || count_words(&first, 1) != 3))
+    if (fitting && (words != 3 || (width != 3 && sizes[OUTPUTS] != 3)))
         return true;
     Cursor second = cursor;
     Record row;
