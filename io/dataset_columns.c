@@ -4,11 +4,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "io/text_scan.h"
+#include "io/text_lines.h"
 #include "io/words.h"
 
 typedef struct {
     Source *source;
+    const SourceOptions *options;
     Hdf5 *h5;
     Arena *arena;
     int **places;
@@ -90,13 +91,14 @@ static marq_status read_categories(const Describer *describer, const Part *part,
 static marq_status code_strings(const Describer *describer, Part *part, Arena *scratch) {
     const char **texts = NULL;
     Words values = {0};
+    Dialect dialect = text_dialect(describer->source, describer->options);
+    dialect.decimal = '.';
     part->codes = TAKE(describer->arena, double, part->rows);
     TRY(arena_check(describer->arena, describer->error));
     TRY(hdf5_read_texts(describer->h5, &part->array, scratch, &texts, describer->error));
     for (int64_t i = 0; i < part->rows; i++) {
         Cell cell = {.text = texts[i], .length = strlen(texts[i])};
-        bool missing =
-            cell_value(cell, &(Dialect){.decimal = '.'}, &part->codes[i]) == CELL_MISSING;
+        bool missing = cell_value(cell, &dialect, &part->codes[i]) == CELL_MISSING;
         part->codes[i] = missing ? NAN : (double)words_add(&values, describer->arena, texts[i]);
         if (values.count > MAX_CATEGORIES || cell.length > MAX_WORD)
             return BAD_INPUT(describer->error,
@@ -154,9 +156,9 @@ static marq_status read_origin(const Describer *describer, const Part *parts, in
     return MARQ_OK;
 }
 
-marq_status dataset_describe(Source *source, Hdf5 *h5, Part *parts, int part_count, int **places,
-                             Error *error) {
-    Describer describer = {source, h5, &source->reader->arena, places, error};
+marq_status dataset_describe(Source *source, const SourceOptions *options, Hdf5 *h5, Part *parts,
+                             int part_count, int **places, Error *error) {
+    Describer describer = {source, options, h5, &source->reader->arena, places, error};
     hid_t type = parts->array.type;
     source->single = parts->single || (!parts->text && H5Tget_size(type) <= 2);
     source->image = parts->array.rank > 2 && H5Tget_class(type) == H5T_INTEGER &&

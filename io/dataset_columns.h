@@ -18,7 +18,7 @@ typedef struct {
 
 /* Names the source's columns and gives them their kinds. For each column of categories, `places`
  * gets where each of the file's comes when they are sorted. */
-marq_status dataset_describe(Source *source, Hdf5 *h5, Part *parts, int part_count, int **places,
-                             Error *error);
+marq_status dataset_describe(Source *source, const SourceOptions *options, Hdf5 *h5, Part *parts,
+                             int part_count, int **places, Error *error);
 
 #endif

@@ -145,7 +145,8 @@ static marq_status read_block(Dataset *dataset, const Part *part, int64_t first,
     return read ? MARQ_OK : hdf5_unreadable(&dataset->h5, array->name, error);
 }
 
-static marq_status make_columns(Source *source, Dataset *dataset, Error *error) {
+static marq_status make_columns(Source *source, const SourceOptions *options, Dataset *dataset,
+                                Error *error) {
     Arena *arena = &source->reader->arena;
     Part *parts = dataset->parts;
     TRY(source_add_columns(source, parts[0].width + parts[1].width, error));
@@ -154,8 +155,8 @@ static marq_status make_columns(Source *source, Dataset *dataset, Error *error) 
     dataset->block = TAKE(arena, double, dataset->block_rows * source->column_count);
     dataset->places = TAKE(arena, int *, source->column_count);
     TRY(arena_check(arena, error));
-    return dataset_describe(source, &dataset->h5, parts, dataset->part_count, dataset->places,
-                            error);
+    return dataset_describe(source, options, &dataset->h5, parts, dataset->part_count,
+                            dataset->places, error);
 }
 
 static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
@@ -169,7 +170,7 @@ static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
     source->rows = dataset->parts[0].rows;
     source->description = dataset->parts[0].transposed ? "a MATLAB file" : "an HDF5 dataset";
     if (status == MARQ_OK)
-        status = make_columns(source, dataset, error);
+        status = make_columns(source, opening->options, dataset, error);
     hdf5_leave(&dataset->h5);
     return status;
 }
@@ -192,20 +193,28 @@ static marq_status code_column(const Source *source, int j, int64_t first, int64
     return MARQ_OK;
 }
 
+/* The indices of a converted file's categories are marq's own numbers, which no code stands for. */
+static void mark_missing(const Source *source, const Part *part, int64_t count, double *cells) {
+    for (int64_t i = 0; i < count; i++, cells += source->column_count)
+        for (int j = part->first_column; j < part->first_column + part->width; j++)
+            if (!source->origin_columns || source->columns[j].kind != COLUMN_CATEGORY)
+                source_mark_missing(source, part->single, &cells[j], 1);
+}
+
 static marq_status read_rows(Source *source, int64_t first, int64_t count, double *cells,
                              Error *error) {
     Dataset *dataset = source->reader->state;
     for (const Part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
-        if (part->text) {
+        if (part->text)
             memcpy(dataset->block, part->codes + first, (size_t)count * sizeof(double));
-        } else {
+        else
             TRY(read_block(dataset, part, first, count, error));
-            source_mark_missing(source, part->single, dataset->block, count * part->width);
-        }
         for (int64_t i = 0; i < count; i++)
             for (int j = 0; j < part->width; j++)
                 cells[i * source->column_count + part->first_column + j] =
                     dataset->block[part->transposed ? j * count + i : i * part->width + j];
+        if (source->reader->missing_count && !part->text)
+            mark_missing(source, part, count, cells);
     }
     for (int j = 0; j < source->column_count; j++)
         TRY(code_column(source, j, first, count, cells, error));

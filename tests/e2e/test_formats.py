@@ -177,6 +177,12 @@ def test_hdf5_classes_may_be_strings(plant):
     write_csv("text.csv", np.c_[plant[:, :3], classes])
     write_h5("text.h5", inputs=plant[:, :3], targets=classes.astype(object))
     close(fitted(f"text.h5 {SHORT}"), fitted(f"text.csv {SHORT}"), 0)
+    run("convert text.csv -o coded.h5")
+    for line, missing in [
+        ("text.h5 --missing low,0", sum(classes == "low")),
+        ("coded.h5 --missing 0", 0),
+    ]:
+        assert result(f"inspect {line}")["columns"][-1]["missing"] == missing
 
 
 def test_a_converted_file_recalls_its_columns(plant):
