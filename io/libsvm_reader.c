@@ -160,14 +160,23 @@ static marq_status take_line(void *user, RecordKind kind, const Record *record, 
 }
 
 /* A feature that is 0 in every row is in no line, but a model may still ask for it. */
-static void add_wanted(Sparse *sparse) {
+static marq_status add_wanted(Sparse *sparse, Error *error) {
+    int64_t least = sparse->least, most = sparse->most;
+    double index = 0, last = -1;
     for (int i = 0; i < sparse->options->wanted_count; i++) {
         const char *name = sparse->options->wanted[i], *digits = name + strlen(FEATURE);
-        double index = 0;
         if (is_feature(name) && number_parse(digits, strlen(digits), '.', &index) && index >= 0 &&
-            index < MAX_COLUMNS)
+            index < MAX_COLUMNS) {
             widen(sparse, (int64_t)index);
+            last = fmax(last, index);
+        }
     }
+    if (sparse->least < least && (double)most == last + 1)
+        return BAD_INPUT(error,
+                         "%s seems to number its features from 1, and the model's training file "
+                         "from 0; number both alike, or if they are, add 0:0 to a line",
+                         sparse->source->path);
+    return MARQ_OK;
 }
 
 static marq_status make_columns(Sparse *sparse, Error *error) {
@@ -192,7 +201,7 @@ static marq_status open_libsvm(Source *source, Opening *opening, Error *error) {
     source->marks_targets = source->sparse = true;
     TRY(text_walk(&opening->window, text_start(&opening->window), BLANKS,
                   (Walker){take_line, .user = sparse}, error));
-    add_wanted(sparse);
+    TRY(add_wanted(sparse, error));
     if (sparse->most < sparse->least)
         return BAD_INPUT(error, "%s has no features (read in LIBSVM's format)", source->path);
     return make_columns(sparse, error);

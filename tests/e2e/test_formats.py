@@ -162,6 +162,8 @@ def test_sparse_files_must_count_from_the_same_index():
     train(f"train {SHORT} -o m.h5")
     write_lines("zero", "", [[1, "0:7", "1:2"]])
     refused("predict m.h5 zero", "index 0")
+    train("zero --iterations 0 -o m.h5")
+    refused("predict m.h5 train", "from 1")
 
 
 def test_a_missing_code_with_a_decimal_comma_is_ambiguous():
