@@ -12,6 +12,11 @@ function(marq_test_program name library)
   target_link_libraries(${name} PRIVATE ${library} marq_settings ${cmocka_LIBRARY})
 endfunction()
 
+# For tests that start MPI. Open MPI has no frame pointers, so only AddressSanitizer's slow unwinder
+# can show that a leak is its own.
+file(STRINGS ${PROJECT_SOURCE_DIR}/jobs/mpirun.env environment REGEX "^[A-Z]")
+list(APPEND environment ASAN_OPTIONS=fast_unwind_on_malloc=0)
+
 foreach(folder unit backend ranks e2e fuzz bench)
   add_subdirectory(${folder})
 endforeach()

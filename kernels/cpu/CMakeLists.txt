@@ -12,12 +12,6 @@ function(marq_cpu_variant name)
   target_sources(marq_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-# Fully optimised, their instrumented loops take longer to compile than the tests take to run.
-if(MARQ_SANITIZE)
-  set_source_files_properties(vector/dense.c vector/dense_single.c PROPERTIES
-    COMPILE_OPTIONS "-O1;-g1")
-endif()
-
 marq_cpu_variant(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   marq_cpu_variant(avx2 -mavx2 -mfma)

@@ -7,6 +7,9 @@ set_target_properties(test_backend PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
 
 if(MARQ_SANITIZE)
   set(cases small)
+  # The independent answers take most of the time, and are not what is being checked.
+  set_source_files_properties(reference.c dense_reference.c PROPERTIES
+                              COMPILE_OPTIONS "-fno-sanitize=all;-O2")
 endif()
 foreach(device cpu gpu)
   add_test(NAME backend_${device} COMMAND test_backend ${device} ${cases})

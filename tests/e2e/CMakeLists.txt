@@ -1,5 +1,3 @@
-file(STRINGS ${PROJECT_SOURCE_DIR}/jobs/mpirun.env environment REGEX "^[A-Z]")
-
 marq_test_program(api_test marq api.c)
 target_compile_definitions(api_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/unit/fixtures")
 add_test(NAME api COMMAND api_test)

@@ -6,7 +6,6 @@ foreach(name launch lifetime collectives queue)
 endforeach()
 
 # A failed assertion aborts, because the other ranks would wait for ever for that rank.
-file(STRINGS ${PROJECT_SOURCE_DIR}/jobs/mpirun.env environment REGEX "^[A-Z]")
 list(APPEND environment CMOCKA_TEST_ABORT=1)
 
 # Further arguments are the command.
