@@ -62,7 +62,7 @@ static marq_status open_listing(Listing *listing) {
                     &context->error));
     for (int c = 0; c < sheet->table.column_count; c++)
         listing->key_column = sheet->table.columns[c].is_key ? c : listing->key_column;
-    listing->block.count = listing->finder.session.map.capacity;
+    listing->block.count = listing->finder.replica.map.capacity;
     set_take(&listing->block, &export->model->network, false, &export->arena);
     listing->keys = TAKE(&export->arena, double, sheet->count);
     listing->nodes = TAKE(&export->arena, int, sheet->count);

@@ -31,14 +31,14 @@ static double *put_match(const Map *map, Match match, double *cells) {
 marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, Error *error) {
     Rows rows = set_rows(set);
     for (int64_t first = 0, count = 0; first < rows.count; first += count) {
-        count = smaller(finder->session.map.capacity, rows.count - first);
+        count = smaller(finder->replica.map.capacity, rows.count - first);
         TRY(finder_match(finder, &rows, first, count, false, error));
         for (int64_t n = 0; n < count; n++) {
             if (isinf(finder->matches[n].distance))
                 return BAD_INPUT(
                     error, "row %" PRId64 " is so far from the map that its distance overflows",
                     set->first + first + n + 1);
-            predictions = put_match(&finder->session.model->map, finder->matches[n], predictions);
+            predictions = put_match(&finder->replica.model->map, finder->matches[n], predictions);
         }
     }
     return MARQ_OK;

@@ -10,21 +10,21 @@ static double rounder_for(double total) {
 }
 
 static void put_chunk(Trainer *trainer, int64_t first, int64_t count) {
-    Session *session = &trainer->session;
-    Device *device = &session->backend->device;
+    Replica *replica = &trainer->replica;
+    Device *device = &replica->backend->device;
     const Rows *rows = &trainer->rows;
-    session_put(session, session->map.rows, rows->inputs, rows->index + first, count);
+    replica_put(replica, replica->map.rows, rows->inputs, rows->index + first, count);
     if (rows->weights)
-        device->upload(device, session->map.weights, rows->weights + first, count * sizeof(double));
+        device->upload(device, replica->map.weights, rows->weights + first, count * sizeof(double));
 }
 
 static bool is_resident(const Trainer *trainer) {
-    return trainer->rows.count <= trainer->session.map.capacity;
+    return trainer->rows.count <= trainer->replica.map.capacity;
 }
 
 marq_status batch_open(Trainer *trainer) {
-    DeviceMap *map = &trainer->session.map;
-    map->value_rounder = rounder_for(trainer->magnitude / trainer->session.unit);
+    DeviceMap *map = &trainer->replica.map;
+    map->value_rounder = rounder_for(trainer->magnitude / trainer->replica.unit);
     map->weight_rounder = rounder_for(trainer->mass);
     map->travel_rounder = rounder_for(trainer->mass * 5 * sqrt(map->inputs));
     if (is_resident(trainer))
@@ -58,8 +58,8 @@ static int bubble_taps(double *taps, Lattice lattice, double radius) {
 
 static void put_taps(Trainer *trainer) {
     const SomJob *job = trainer->job;
-    Device *device = &trainer->session.backend->device;
-    DeviceMap *map = &trainer->session.map;
+    Device *device = &trainer->replica.backend->device;
+    DeviceMap *map = &trainer->replica.map;
     Lattice lattice = map->lattice;
     double radius = som_decay(&job->rules, job->rules.radius, job->rules.final_radius,
                               som_progress((double)job->epoch, (double)job->rules.epochs));
@@ -73,8 +73,8 @@ static void put_taps(Trainer *trainer) {
 }
 
 static void add_rows(Trainer *trainer) {
-    Backend *backend = trainer->session.backend;
-    const DeviceMap *map = &trainer->session.map;
+    Backend *backend = trainer->replica.backend;
+    const DeviceMap *map = &trainer->replica.map;
     for (int64_t first = 0; first < trainer->rows.count; first += map->capacity) {
         int64_t count = smaller(map->capacity, trainer->rows.count - first);
         if (!is_resident(trainer))
@@ -85,10 +85,10 @@ static void add_rows(Trainer *trainer) {
 }
 
 marq_status batch_epoch(Trainer *trainer, double *travel) {
-    Backend *backend = trainer->session.backend;
-    const DeviceMap *map = &trainer->session.map;
+    Backend *backend = trainer->replica.backend;
+    const DeviceMap *map = &trainer->replica.map;
     put_taps(trainer);
-    session_clear(&trainer->session, map->sums, (map_sum_count(map) + 1) * sizeof(double));
+    replica_clear(&trainer->replica, map->sums, (map_sum_count(map) + 1) * sizeof(double));
     add_rows(trainer);
     comm_device_sum(trainer->comm, map->sums, map_sum_count(map) + 1);
     backend->maps.smooth(backend, map);

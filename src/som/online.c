@@ -13,7 +13,7 @@ int64_t online_chunk(int inputs) {
 }
 
 marq_status online_open(Trainer *trainer) {
-    const DeviceMap *map = &trainer->session.map;
+    const DeviceMap *map = &trainer->replica.map;
     trainer->picks = TAKE(&trainer->arena, int64_t, map->capacity);
     trainer->steps = TAKE(&trainer->arena, MapStep, map->capacity);
     trainer->cells = TAKE(&trainer->arena, double, map->capacity * map->inputs);
@@ -52,21 +52,21 @@ static void lay_out(Trainer *trainer, int64_t count) {
 }
 
 static void make_steps(Trainer *trainer, int64_t count) {
-    Session *session = &trainer->session;
-    Backend *backend = session->backend;
-    session_put(session, session->map.rows, trainer->cells, NULL, count);
-    backend->device.upload(&backend->device, session->map.steps, trainer->steps,
+    Replica *replica = &trainer->replica;
+    Backend *backend = replica->backend;
+    replica_put(replica, replica->map.rows, trainer->cells, NULL, count);
+    backend->device.upload(&backend->device, replica->map.steps, trainer->steps,
                            count * sizeof(MapStep));
-    backend->maps.step(backend, &session->map, count);
+    backend->maps.step(backend, &replica->map, count);
 }
 
 marq_status online_epoch(Trainer *trainer, double *travel) {
     SomJob *job = trainer->job;
-    Device *device = &trainer->session.backend->device;
-    const DeviceMap *map = &trainer->session.map;
+    Device *device = &trainer->replica.backend->device;
+    const DeviceMap *map = &trainer->replica.map;
     double chunk = (double)map->capacity;
     comm_reduce(trainer->comm, &chunk, 1, COMM_MIN);
-    session_clear(&trainer->session, map->travel, sizeof *travel);
+    replica_clear(&trainer->replica, map->travel, sizeof *travel);
     int64_t first = job->step;
     while (job->step < trainer->all_rows && job->stop == MARQ_RUNNING) {
         int64_t count = smaller((int64_t)chunk, trainer->all_rows - job->step);

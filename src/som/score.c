@@ -4,47 +4,47 @@ enum { HOST_CHUNK_CELLS = 1 << 20, GPU_CHUNK_CELLS = 1 << 23, MOST_CHUNK_ROWS = 
 /* Rows may lie far beyond the codes, which are means of them. */
 static const double HEADROOM = 64;
 
-static Session describe(Backend *backend, const Model *model, int64_t rows) {
-    Session session = session_describe(backend, model, FOR_SCORING);
+static Replica describe(Backend *backend, const Model *model, int64_t rows) {
+    Replica replica = replica_describe(backend, model, FOR_SCORING);
     int64_t cells = backend->device.is_host ? HOST_CHUNK_CELLS : GPU_CHUNK_CELLS;
-    session.map.capacity =
+    replica.map.capacity =
         larger(1, smaller(smaller(rows, MOST_CHUNK_ROWS), cells / model->network.inputs));
-    return session;
+    return replica;
 }
 
 double finder_bytes(Backend *backend, const Model *model, int64_t rows) {
-    return session_bytes(describe(backend, model, rows));
+    return replica_bytes(describe(backend, model, rows));
 }
 
 marq_status finder_open(Finder *finder, Backend *backend, const Model *model, int64_t rows,
                         Error *error) {
-    Session *session = &finder->session;
-    *session = describe(backend, model, rows);
-    int64_t capacity = session->map.capacity;
-    finder->matches = TAKE(&session->arena, Match, capacity);
-    finder->list = TAKE(&session->arena, int64_t, capacity);
+    Replica *replica = &finder->replica;
+    *replica = describe(backend, model, rows);
+    int64_t capacity = replica->map.capacity;
+    finder->matches = TAKE(&replica->arena, Match, capacity);
+    finder->list = TAKE(&replica->arena, int64_t, capacity);
     for (int k = 0; k < 2; k++)
-        finder->keys[k] = TAKE(&session->arena, uint64_t, capacity);
-    TRY(session_open(session, HEADROOM * codes_extent(model), error));
-    session_put(session, session->map.codes, model->map.codes, NULL,
+        finder->keys[k] = TAKE(&replica->arena, uint64_t, capacity);
+    TRY(replica_open(replica, HEADROOM * codes_extent(model), error));
+    replica_put(replica, replica->map.codes, model->map.codes, NULL,
                 lattice_nodes(model->map.lattice));
     return MARQ_OK;
 }
 
 void finder_close(Finder *finder) {
-    session_close(&finder->session);
+    replica_close(&finder->replica);
     *finder = (Finder){0};
 }
 
 /* Lists the rows that can have a winner, and gives those their place in the list as `node`. */
 static int64_t list_chunk(Finder *finder, const Rows *rows, int64_t first, int64_t count) {
-    const Model *model = finder->session.model;
+    const Model *model = finder->replica.model;
     int listed = 0;
-    finder->session.map.gaps = false;
+    finder->replica.map.gaps = false;
     for (int64_t n = first; n < first + count; n++) {
         const double *cells = rows->inputs + stored_row(rows, n) * model->network.inputs;
         bool counts = (!rows->weights || rows->weights[n] > 0) &&
-                      row_extent(model, cells, &finder->session.map.gaps) >= 0;
+                      row_extent(model, cells, &finder->replica.map.gaps) >= 0;
         finder->matches[n - first] = (Match){counts ? listed : -1, -1, NAN};
         if (counts)
             finder->list[listed++] = stored_row(rows, n);
@@ -53,8 +53,8 @@ static int64_t list_chunk(Finder *finder, const Rows *rows, int64_t first, int64
 }
 
 static marq_status find_keys(Finder *finder, int64_t count, bool seconds, Error *error) {
-    Backend *backend = finder->session.backend;
-    const DeviceMap *map = &finder->session.map;
+    Backend *backend = finder->replica.backend;
+    const DeviceMap *map = &finder->replica.map;
     for (int k = 0; k <= seconds && count > 0; k++) {
         backend->maps.search(backend, map, count, k);
         backend->device.download(&backend->device, finder->keys[k], k ? map->seconds : map->winners,
@@ -66,9 +66,9 @@ static marq_status find_keys(Finder *finder, int64_t count, bool seconds, Error 
 
 marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_t count,
                          bool seconds, Error *error) {
-    Session *session = &finder->session;
-    int64_t listed = list_chunk(finder, rows, first, count), inputs = session->map.inputs;
-    session_put(session, session->map.rows, rows->inputs, finder->list, listed);
+    Replica *replica = &finder->replica;
+    int64_t listed = list_chunk(finder, rows, first, count), inputs = replica->map.inputs;
+    replica_put(replica, replica->map.rows, rows->inputs, finder->list, listed);
     TRY(find_keys(finder, listed, seconds, error));
     for (Match *match = finder->matches; match < finder->matches + count; match++) {
         int at = match->node;
@@ -76,14 +76,14 @@ marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_
             continue;
         match->node = key_node(finder->keys[0][at]);
         match->second = seconds ? key_node(finder->keys[1][at]) : -1;
-        match->distance = session_distance(session, rows->inputs + finder->list[at] * inputs,
-                                           session->model->map.codes + match->node * inputs);
+        match->distance = replica_distance(replica, rows->inputs + finder->list[at] * inputs,
+                                           replica->model->map.codes + match->node * inputs);
     }
     return MARQ_OK;
 }
 
 static void add_match(Finder *finder, Match match, double weight, double class) {
-    const Model *model = finder->session.model;
+    const Model *model = finder->replica.model;
     finder->sums.rows++;
     finder->sums.mass += weight;
     finder->sums.distance += weight * match.distance;
@@ -101,9 +101,9 @@ static void add_match(Finder *finder, Match match, double weight, double class) 
 }
 
 marq_status finder_add(Finder *finder, const Rows *rows, Error *error) {
-    bool classes = rows->targets && finder->session.model->target_count;
+    bool classes = rows->targets && finder->replica.model->target_count;
     for (int64_t first = 0, count = 0; first < rows->count; first += count) {
-        count = smaller(finder->session.map.capacity, rows->count - first);
+        count = smaller(finder->replica.map.capacity, rows->count - first);
         TRY(finder_match(finder, rows, first, count, true, error));
         for (int64_t n = first; n < first + count; n++)
             if (finder->matches[n - first].node >= 0)
@@ -152,12 +152,12 @@ static int list_neighbors(Lattice lattice, int node, int *neighbors) {
     return count;
 }
 
-static void measure_heights(const Session *session, const Map *map) {
-    int64_t inputs = session->map.inputs;
+static void measure_heights(const Replica *replica, const Map *map) {
+    int64_t inputs = replica->map.inputs;
     for (int node = 0; node < lattice_nodes(map->lattice); node++) {
         int neighbors[MOST_NEIGHBORS], count = list_neighbors(map->lattice, node, neighbors);
         for (int i = 0; i < count; i++)
-            map->u_matrix[node] += session_distance(session, map->codes + node * inputs,
+            map->u_matrix[node] += replica_distance(replica, map->codes + node * inputs,
                                                     map->codes + neighbors[i] * inputs) /
                                    count;
     }
@@ -185,11 +185,11 @@ static marq_status count_hits(Finder *finder, Backend *backend, Model *model, co
     if (model->target_count) {
         model->map.labels = TAKE(&model->arena, int, nodes);
         finder->votes =
-            TAKE(&finder->session.arena, double, nodes * model->targets->category_count);
+            TAKE(&finder->replica.arena, double, nodes * model->targets->category_count);
     }
     TRY(arena_check(&model->arena, error));
-    TRY(arena_check(&finder->session.arena, error));
-    measure_heights(&finder->session, &model->map);
+    TRY(arena_check(&finder->replica.arena, error));
+    measure_heights(&finder->replica, &model->map);
     return finder_add(finder, rows, error);
 }
 

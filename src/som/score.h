@@ -6,7 +6,7 @@
 
 #include "core/rows.h"
 #include "mpi/comm.h"
-#include "som/session.h"
+#include "som/replica.h"
 
 typedef struct {
     int node;        /* -1 for a row with no cell, or no weight */
@@ -16,7 +16,7 @@ typedef struct {
 
 /* Starts as {0}. */
 typedef struct {
-    Session session;
+    Replica replica;
     Match *matches; /* of the last chunk */
     int64_t *list;
     uint64_t *keys[2];
@@ -30,7 +30,7 @@ typedef struct {
 
 /* Of the device's memory, for so many rows. */
 double finder_bytes(Backend *backend, const Model *model, int64_t rows);
-/* Its chunks have session.map.capacity rows. Close it after a failure too. */
+/* Its chunks have replica.map.capacity rows. Close it after a failure too. */
 marq_status finder_open(Finder *finder, Backend *backend, const Model *model, int64_t rows,
                         Error *error);
 void finder_close(Finder *finder);

@@ -47,39 +47,39 @@ static marq_status refuse(const Model *model, const char *where, double needed, 
                      ceil(needed / 1e6), where, floor(memory / 1e6));
 }
 
-/* Gives the session as many rows at a time as fit: all of them, if possible. */
-static marq_status plan(Comm *comm, const SomJob *job, int64_t rows, Session *session,
+/* Gives the replica as many rows at a time as fit: all of them, if possible. */
+static marq_status plan(Comm *comm, const SomJob *job, int64_t rows, Replica *replica,
                         Error *error) {
     const Model *model = job->model;
-    Backend *backend = session->backend;
+    Backend *backend = replica->backend;
     bool on_host = backend->device.is_host;
     double host = USABLE_MEMORY * available_memory() / comm_local_size(comm);
     double memory = on_host ? host : USABLE_MEMORY * backend->memory;
     memory /= comm_shares_gpu(comm) ? comm_local_size(comm) : 1;
     memory = job->memory > 0 ? fmin(memory, job->memory) : memory;
     double beside = on_host ? host_bytes(model) : 0;
-    int64_t *capacity = &session->map.capacity;
+    int64_t *capacity = &replica->map.capacity;
     *capacity = job->rules.online ? online_chunk(model->network.inputs) : larger(rows, 1);
-    while (*capacity > LEAST_CHUNK && beside + session_bytes(*session) > memory)
+    while (*capacity > LEAST_CHUNK && beside + replica_bytes(*replica) > memory)
         *capacity = pieces(*capacity, 2);
-    double needed = beside + fmax(session_bytes(*session), finder_bytes(backend, model, rows));
+    double needed = beside + fmax(replica_bytes(*replica), finder_bytes(backend, model, rows));
     if (needed > memory)
         return refuse(model, on_host ? "memory" : "GPU memory", needed, memory, error);
     return host_bytes(model) > host ? refuse(model, "memory", host_bytes(model), host, error)
                                     : MARQ_OK;
 }
 
-static Session describe(Backend *backend, const SomJob *job) {
-    Session session =
-        session_describe(backend, job->model, job->rules.online ? FOR_ONLINE : FOR_BATCH);
-    session.weighted = job->rows.weights != NULL;
-    session.map.bubble = job->rules.bubble;
-    return session;
+static Replica describe(Backend *backend, const SomJob *job) {
+    Replica replica =
+        replica_describe(backend, job->model, job->rules.online ? FOR_ONLINE : FOR_BATCH);
+    replica.weighted = job->rows.weights != NULL;
+    replica.map.bubble = job->rules.bubble;
+    return replica;
 }
 
 marq_status som_check_size(Comm *comm, Backend *backend, const SomJob *job, Error *error) {
-    Session session = describe(backend, job);
-    return comm_agree(comm, plan(comm, job, job->rows.count, &session, error), error);
+    Replica replica = describe(backend, job);
+    return comm_agree(comm, plan(comm, job, job->rows.count, &replica, error), error);
 }
 
 static marq_status list_rows(Trainer *trainer) {
@@ -98,7 +98,7 @@ static marq_status list_rows(Trainer *trainer) {
         if (weights)
             weights[count] = weight;
         index[count++] = stored_row(given, n);
-        trainer->session.map.gaps |= gaps;
+        trainer->replica.map.gaps |= gaps;
         trainer->extent = fmax(trainer->extent, extent);
         trainer->mass += weight;
         trainer->magnitude += weight * extent;
@@ -113,12 +113,12 @@ static marq_status survey(Trainer *trainer) {
         return BAD_INPUT(trainer->error, "row weights are for --mode batch, and not for online");
     TRY(comm_agree(comm, list_rows(trainer), trainer->error));
     double sums[] = {trainer->mass, trainer->magnitude};
-    double most[] = {trainer->extent, trainer->session.map.gaps};
+    double most[] = {trainer->extent, trainer->replica.map.gaps};
     comm_reduce(comm, sums, 2, COMM_SUM);
     comm_reduce(comm, most, 2, COMM_MAX);
     comm_offsets(comm, trainer->rows.count, &trainer->rows.first, &trainer->all_rows);
     trainer->mass = sums[0], trainer->magnitude = sums[1];
-    trainer->extent = most[0], trainer->session.map.gaps = most[1] != 0;
+    trainer->extent = most[0], trainer->replica.map.gaps = most[1] != 0;
     if (trainer->all_rows == 0)
         return BAD_INPUT(trainer->error, "no training row has a value and a weight above 0");
     return MARQ_OK;
@@ -126,7 +126,7 @@ static marq_status survey(Trainer *trainer) {
 
 void trainer_fetch(const Trainer *trainer, const int64_t *picks, int64_t count, double *cells) {
     const Rows *rows = &trainer->rows;
-    int64_t inputs = trainer->session.map.inputs;
+    int64_t inputs = trainer->replica.map.inputs;
     for (int64_t i = 0; i < count; i++) {
         int64_t n = picks[i] - rows->first;
         if (n >= 0 && n < rows->count)
@@ -140,11 +140,11 @@ void trainer_fetch(const Trainer *trainer, const int64_t *picks, int64_t count, 
 
 static marq_status open_device(Trainer *trainer) {
     SomJob *job = trainer->job;
-    Session *session = &trainer->session;
-    TRY(plan(trainer->comm, job, trainer->rows.count, session, trainer->error));
-    job->bytes = session_bytes(*session);
+    Replica *replica = &trainer->replica;
+    TRY(plan(trainer->comm, job, trainer->rows.count, replica, trainer->error));
+    job->bytes = replica_bytes(*replica);
     double given = job->start == SOM_GIVEN ? codes_extent(job->model) / 4 : 0;
-    TRY(session_open(session, fmax(trainer->extent, given), trainer->error));
+    TRY(replica_open(replica, fmax(trainer->extent, given), trainer->error));
     return job->rules.online ? online_open(trainer) : batch_open(trainer);
 }
 
@@ -178,7 +178,7 @@ static marq_status iterate(Trainer *trainer) {
     for (job->stop = look(trainer, 0); job->stop == MARQ_RUNNING;) {
         double travel = 0;
         TRY((job->rules.online ? online_epoch : batch_epoch)(trainer, &travel));
-        job->loss = travel * trainer->session.unit;
+        job->loss = travel * trainer->replica.unit;
         job->stop = look(trainer, clock_seconds() - trainer->started);
     }
     job->seconds = clock_seconds() - trainer->started;
@@ -187,19 +187,19 @@ static marq_status iterate(Trainer *trainer) {
 
 static marq_status train(Trainer *trainer) {
     Comm *comm = trainer->comm;
-    Session *session = &trainer->session;
+    Replica *replica = &trainer->replica;
     const Model *model = trainer->job->model;
     int64_t nodes = lattice_nodes(model->map.lattice);
     TRY(survey(trainer));
     TRY(comm_agree(comm, open_device(trainer), trainer->error));
     TRY(start_codes(trainer));
-    session_put(session, session->map.codes, model->map.codes, NULL, nodes);
+    replica_put(replica, replica->map.codes, model->map.codes, NULL, nodes);
     marq_status status = iterate(trainer);
     if (status != MARQ_OK) {
         comm_abandon(comm);
         return status;
     }
-    session_get_codes(session, model->map.codes);
+    replica_get_codes(replica, model->map.codes);
     comm_broadcast(comm, model->map.codes, nodes * model->network.inputs * sizeof(double));
     return comm_agree(comm, comm_wait(comm, trainer->error), trainer->error);
 }
@@ -207,7 +207,7 @@ static marq_status train(Trainer *trainer) {
 marq_status som_train(Comm *comm, Backend *backend, SomJob *job, Error *error) {
     Trainer trainer = {comm, job, describe(backend, job), .error = error};
     marq_status status = train(&trainer);
-    session_close(&trainer.session);
+    replica_close(&trainer.replica);
     arena_free(&trainer.arena);
     return status;
 }

@@ -43,7 +43,7 @@ static void scale_sample(const Trainer *trainer, const int64_t *picks, double *w
     for (int64_t n = 0; n < sample->count; n++) {
         double root = sqrt(weights[n] / mass);
         for (int i = 0; i < sample->inputs; i++, cell++)
-            *cell = (*cell - trainer->job->model->fill[i]) * trainer->session.factors[i] * root;
+            *cell = (*cell - trainer->job->model->fill[i]) * trainer->replica.factors[i] * root;
     }
 }
 
@@ -116,12 +116,12 @@ static void spread_codes(const Trainer *trainer, Sample *sample) {
             *code++ =
                 model->fill[i] + ((wide ? x : y) * sample->deviations[0] * sample->axes[0][i] +
                                   (wide ? y : x) * sample->deviations[1] * sample->axes[1][i]) /
-                                     trainer->session.factors[i];
+                                     trainer->replica.factors[i];
     }
 }
 
 static marq_status start_on_components(const Trainer *trainer, Arena *arena) {
-    int inputs = trainer->session.map.inputs;
+    int inputs = trainer->replica.map.inputs;
     int64_t count = smaller(smaller(trainer->all_rows, MOST_SAMPLES),
                             larger(LEAST_SAMPLES, SAMPLE_CELLS / inputs));
     Sample sample = {count, inputs, .cells = TAKE(arena, double, count *inputs)};

@@ -2,13 +2,13 @@
 #ifndef MARQ_SOM_TRAINER_H
 #define MARQ_SOM_TRAINER_H
 
-#include "som/session.h"
+#include "som/replica.h"
 #include "som/som.h"
 
 typedef struct {
     Comm *comm;
     SomJob *job;
-    Session session;
+    Replica replica;
     Arena arena;
     Error *error;
     double started; /* the clock, before the first epoch */

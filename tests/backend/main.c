@@ -15,10 +15,13 @@ enum { SEEDS = 70, FEW_SEEDS = 21, MOST_DUAL_ORDER = 1600, MOST_BACKENDS = 8, SK
 static bool on_gpu;
 static int seeds = SEEDS;
 
-/* Each table of kernels; the fastest both alone and with more threads than most cases can use. */
+/* The fastest table of kernels, both alone and with more threads than most cases can use; and but
+ * for a small run, each other table. */
 static marq_status open_cpus(Backend **backends, Error *error) {
     TRY(cpu_open(1, backends++, error));
     TRY(cpu_open(16, backends++, error));
+    if (seeds == FEW_SEEDS)
+        return MARQ_OK;
     for (int i = 1; usable_kernels(i); i++)
         TRY(cpu_open_with(usable_kernels(i), 1 + i, backends++, error));
     Kernels library = kernels_baseline;

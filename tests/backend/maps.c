@@ -93,7 +93,7 @@ static void check_winners(Backend *const *backends, Case *c) {
         Error error;
         int64_t rows = c->rows.count;
         assert_ok(finder_open(&finder, *backend, &c->model, rows, &error), &error);
-        assert_int_equal(finder.session.map.capacity, rows);
+        assert_int_equal(finder.replica.map.capacity, rows);
         assert_ok(finder_match(&finder, &c->rows, 0, rows, true, &error), &error);
         for (int64_t row = 0; row < rows; row += 1 + rows / 1000) {
             Match match = finder.matches[row];

@@ -20,6 +20,10 @@ if(NOT python)
 endif()
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
+# These start hundreds of processes, which sanitizers make slow.
+if(MARQ_SANITIZE AND NOT "$ENV{MARQ_SLOW}")
+  list(FILTER files EXCLUDE REGEX "test_(command|ranks|study)\\.py")
+endif()
 foreach(file ${files})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "e2e_\\1" name ${file})
   add_test(NAME ${name} COMMAND ${python} -B -m pytest -q -rs -p no:cacheprovider ${file})

@@ -1,13 +1,13 @@
 /* A model's map on a device, and the way between raw float64 values and the device's float32. */
-#ifndef MARQ_SOM_SESSION_H
-#define MARQ_SOM_SESSION_H
+#ifndef MARQ_SOM_REPLICA_H
+#define MARQ_SOM_REPLICA_H
 
 #include "core/model.h"
 #include "kernels/backend.h"
 
 typedef enum { FOR_SCORING, FOR_BATCH, FOR_ONLINE } Purpose;
 
-/* The caller starts it with session_describe, and sets map.capacity and the flags. */
+/* The caller starts it with replica_describe, and sets map.capacity and the flags. */
 typedef struct {
     Backend *backend;
     const Model *model;
@@ -21,29 +21,29 @@ typedef struct {
      * power of 2, which changes no result but keeps any data within the range of float32. */
     double unit, *factors;
     float *staging;
-} Session;
+} Replica;
 
-Session session_describe(Backend *backend, const Model *model, Purpose purpose);
+Replica replica_describe(Backend *backend, const Model *model, Purpose purpose);
 /* Of the device's memory. */
-double session_bytes(Session session);
+double replica_bytes(Replica replica);
 
 /* The largest scaled offset of a row or code from the training mean; -1 if all its cells are
  * missing. Sets `*gaps` if any is. */
 double row_extent(const Model *model, const double *cells, bool *gaps);
 double codes_extent(const Model *model);
 
-/* Scaled offsets up to `extent` become at most 1. Close the session after a failure too. */
-marq_status session_open(Session *session, double extent, Error *error);
-void session_close(Session *session);
+/* Scaled offsets up to `extent` become at most 1. Close the replica after a failure too. */
+marq_status replica_open(Replica *replica, double extent, Error *error);
+void replica_close(Replica *replica);
 
 /* Sends `count` raw rows of a table to the device: those listed, or with no list the first. */
-void session_put(Session *session, float *to, const double *table, const int64_t *list,
+void replica_put(Replica *replica, float *to, const double *table, const int64_t *list,
                  int64_t count);
 /* Waits for the device. */
-void session_get_codes(Session *session, double *codes);
-void session_clear(Session *session, void *memory, size_t bytes);
+void replica_get_codes(Replica *replica, double *codes);
+void replica_clear(Replica *replica, void *memory, size_t bytes);
 
 /* The scaled distance between two raw rows, over the cells that the first has. */
-double session_distance(const Session *session, const double *cells, const double *code);
+double replica_distance(const Replica *replica, const double *cells, const double *code);
 
 #endif
