@@ -63,10 +63,6 @@ DEVICE void sync_cluster() {
 #endif
 }
 
-DEVICE void touch(const void *global) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
-}
-
 DEVICE void store_word(uint64_t *to, uint64_t word) {
     asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(word) : "memory");
 }

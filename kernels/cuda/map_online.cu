@@ -221,7 +221,7 @@ struct InMemory : Share {
     /* Brings the row into the cache during the exchange. */
     __device__ void look_ahead(int row) const {
         if ((int)threadIdx.x < quads)
-            touch(row_at(row) + threadIdx.x);
+            prefetch(row_at(row) + threadIdx.x);
     }
 
     __device__ void finish() const {
