@@ -78,6 +78,11 @@ typedef struct {
     double stage_seconds;                  /* the least time that a stage there takes */
 } Rates;
 
+/* Connecting GPUs is taken to cost twice as much as opening one. */
+static inline double start_up_seconds(const Rates *rates, int ranks) {
+    return rates->start_seconds * (ranks > 1 ? 3 : 1);
+}
+
 /* A back end's plans and workspace for a set of fits. */
 typedef struct FitSet FitSet;
 

@@ -43,7 +43,7 @@ static marq_status add_columns(Converter *converter, const int *places, int coun
 /* A format that can mark a target and has marked none is for maps and pretraining. */
 static bool lacks_targets(const Source *table, const marq_settings *settings) {
     if (settings->target)
-        return strcmp(settings->target, "none") == 0;
+        return settings_decline_target(settings);
     bool can_mark = table->marks_targets || table->columns->is_key;
     return can_mark && !columns_marked(table);
 }

@@ -83,19 +83,15 @@ void map_settle(marq_settings *settings) {
         settings->final_rate = fmin(FINAL_RATE, settings->rate);
 }
 
-static bool declines_labels(const marq_settings *settings) {
-    return settings->target && strcmp(settings->target, "none") == 0;
-}
-
 void map_choose_task(marq_settings *settings, const marq_data *data) {
-    if (declines_labels(settings))
+    if (settings_decline_target(settings))
         settings->target = NULL;
     if (settings->target || data->labels)
         settings->task = MARQ_CLASSIFY;
 }
 
 void map_inherit_task(marq_settings *settings, const marq_data *data, Model *model) {
-    if (!declines_labels(settings) || data->labels)
+    if (!settings_decline_target(settings) || data->labels)
         return;
     settings->target = NULL;
     settings->task = MARQ_AUTO;

@@ -45,8 +45,7 @@ unsigned pretraining_stages(const char *text) {
 }
 
 bool pretraining_alone(const marq_settings *settings) {
-    return settings->target && strcmp(settings->target, "none") == 0 &&
-           pretraining_stages(settings->pretrain);
+    return settings_decline_target(settings) && pretraining_stages(settings->pretrain);
 }
 
 marq_status pretraining_check(const marq_settings *settings, Error *error) {

@@ -46,6 +46,10 @@ bool settings_is_default(const marq_settings *settings, const Option *option) {
                               : numeric_value(settings, option) == numeric_value(&defaults, option);
 }
 
+bool settings_decline_target(const marq_settings *settings) {
+    return settings->target && strcmp(settings->target, "none") == 0;
+}
+
 void settings_reset(marq_settings *settings, const Option *option) {
     marq_settings defaults = marq_defaults();
     size_t size = holds_text(option)              ? sizeof(const char *)

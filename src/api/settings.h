@@ -21,6 +21,8 @@ marq_status settings_recall_missing(marq_settings *settings, const Model *model,
 marq_status settings_set(marq_settings *settings, const Option *option, const char *text,
                          Arena *arena, Error *error);
 bool settings_is_default(const marq_settings *settings, const Option *option);
+/* Whether the target is given as "none". */
+bool settings_decline_target(const marq_settings *settings);
 void settings_reset(marq_settings *settings, const Option *option);
 /* The value as a user would give it, in `numeral` if need be. NULL if there is none, or if the
  * method does not use it; a method of MARQ_AUTO uses all. */

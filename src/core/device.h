@@ -30,6 +30,12 @@ struct Device {
     void (*clear)(Device *, void *memory, size_t bytes);
 };
 
+/* Whether the device has failed so far. It does not wait. */
+static inline marq_status device_status(Device *device, Error *error) {
+    bool idle = false;
+    return device->poll(device, &idle, error);
+}
+
 /* Hands out a device's memory, or with no device only counts it. Planning and allocating then
  * share their code, and cannot disagree. */
 typedef struct {

@@ -99,10 +99,9 @@ marq_status replica_open(Replica *replica, double extent, Error *error) {
     replica->mark = device->is_host ? -1 : device->mark(device);
     Supply supply = {.slab = device->is_host ? take_pages(&replica->arena, 1, bytes)
                                              : device->allocate(device, bytes)};
-    bool idle = false;
     replica->backend->maps.prepare(replica->backend);
     TRY(arena_check(&replica->arena, error));
-    TRY(device->poll(device, &idle, error));
+    TRY(device_status(device, error));
     take_memory(replica, &supply);
     return choose_unit(replica, extent, error);
 }

@@ -60,8 +60,7 @@ static marq_status find_keys(Finder *finder, int64_t count, bool seconds, Error 
         backend->device.download(&backend->device, finder->keys[k], k ? map->seconds : map->winners,
                                  count * sizeof(uint64_t));
     }
-    bool idle = false;
-    return backend->device.poll(&backend->device, &idle, error);
+    return device_status(&backend->device, error);
 }
 
 marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_t count,

@@ -25,7 +25,7 @@ double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *
     /* The rates are for float64. */
     double search = cells / (rates->matrix_rate * (on_host ? 2 : 10)) / comm_size(comm);
     double step = on_host ? 3 * cells / rates->matrix_rate : 1e-6 + cells / 1e12;
-    double seconds = rates->start_seconds * (comm_size(comm) > 1 ? 3 : 1) +
+    double seconds = start_up_seconds(rates, comm_size(comm)) +
                      rows * (2 * search + epochs * (job->rules.online ? step : search));
     comm_reduce(comm, &seconds, 1, COMM_MAX);
     return seconds;

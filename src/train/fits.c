@@ -155,11 +155,6 @@ marq_status fit_prepare(Comm *comm, Store *store, const Job *job, const Plan *pl
     return comm_agree(comm, arena_check(&store->arena, error), error);
 }
 
-marq_status device_status(Device *device, Error *error) {
-    bool idle = false;
-    return device->poll(device, &idle, error);
-}
-
 marq_status fit_place(Supply *supply, const double *start, Fit *fit, Error *error) {
     supply_fit(supply, fit);
     TRY(device_status(supply->device, error));

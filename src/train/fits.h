@@ -22,8 +22,6 @@ typedef struct {
 
 /* Collective. The count of these rows over all ranks. */
 int64_t rows_of_all(Comm *comm, const Rows *rows);
-/* Whether the device has failed so far. It does not wait. */
-marq_status device_status(Device *device, Error *error);
 
 /* A fit's system, network, rules and counts, with no memory. `all_rows` are the training rows of
  * all ranks. */

@@ -62,10 +62,8 @@ double train_estimate(Comm *comm, const Rates *rates, const Job *job, marq_solve
     for (int system = 0; system < CHOICES; system++)
         if (serves(job, system, solver))
             seconds = fmin(seconds, iteration_seconds(rates, job, system, rows, comm_size(comm)));
-    /* Connecting GPUs is taken to cost twice as much as opening one. */
     seconds = minibatch_suffices(job) ? 0 : seconds * (double)likely_iterations(comm, job, rows);
-    seconds +=
-        rates->start_seconds * (comm_size(comm) > 1 ? 3 : 1) + minibatch_estimate(comm, rates, job);
+    seconds += start_up_seconds(rates, comm_size(comm)) + minibatch_estimate(comm, rates, job);
     comm_reduce(comm, &seconds, 1, COMM_MAX);
     return seconds;
 }

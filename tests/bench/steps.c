@@ -82,8 +82,7 @@ static marq_status measure(int count, char **words, Backend *backend, Store *sto
         backend->engines.put(engine, l, LINK_WEIGHTS, weights);
     time_epochs(&backend->engines, engine, dealer.epoch_steps);
     backend->engines.close(engine);
-    bool idle = false;
-    return backend->device.poll(&backend->device, &idle, error);
+    return device_status(&backend->device, error);
 }
 
 int main(int count, char **words) {
