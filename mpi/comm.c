@@ -51,18 +51,37 @@ static marq_status start_mpi(Comm *comm, Launcher launcher, Error *error) {
     return MARQ_OK;
 }
 
-static marq_status join(Comm *comm, Launcher launcher, Error *error) {
+static void join(Comm *comm, MPI_Comm ranks) {
+    MPI_Comm_size(ranks, &comm->size);
+    if (comm->size == 1)
+        return;
+    MPI_Comm_dup(ranks, &comm->world);
+    /* A failed collective cannot be agreed, so no call below has a result to check. */
+    MPI_Comm_set_errhandler(comm->world, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_rank(comm->world, &comm->rank);
+}
+
+static marq_status join_world(Comm *comm, Launcher launcher, Error *error) {
     if (mpi_finished())
         return FAILURE(error, "MPI has been finalised, and cannot start again in this process");
     if (!mpi_started())
         TRY(start_mpi(comm, launcher, error));
-    MPI_Comm_size(MPI_COMM_WORLD, &comm->size);
-    if (comm->size == 1)
-        return launcher.tasks > 1 ? refuse_unconnected(launcher.tasks, error) : MARQ_OK;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm->world);
-    /* A failed collective cannot be agreed, so no call below has a result to check. */
-    MPI_Comm_set_errhandler(comm->world, MPI_ERRORS_ARE_FATAL);
-    MPI_Comm_rank(comm->world, &comm->rank);
+    join(comm, MPI_COMM_WORLD);
+    bool apart = comm->size == 1 && launcher.tasks > 1;
+    return apart ? refuse_unconnected(launcher.tasks, error) : MARQ_OK;
+}
+
+static marq_status join_callers(Comm *comm, int handle, Error *error) {
+    if (!mpi_started() || mpi_finished())
+        return BAD_INPUT(error, "a communicator was given, but MPI is not running");
+    MPI_Comm ranks = MPI_Comm_f2c((MPI_Fint)handle);
+    int between = 0;
+    /* Open MPI turns a handle that it does not know into a null pointer. */
+    if (!ranks || ranks == MPI_COMM_NULL || MPI_Comm_test_inter(ranks, &between) != MPI_SUCCESS)
+        return BAD_INPUT(error, "%d is not the Fortran handle of a communicator", handle);
+    if (between)
+        return BAD_INPUT(error, "marq cannot work on an intercommunicator");
+    join(comm, ranks);
     return MARQ_OK;
 }
 
@@ -81,14 +100,15 @@ static void survey_host(Comm *comm) {
     comm->cores = cores_share(mine, users, cores_quota() / comm->local_size);
 }
 
-marq_status comm_open(Comm **comm, bool alone, Error *error) {
+static marq_status make_lone(Comm **comm, Error *error) {
     *comm = malloc(sizeof **comm);
     if (!*comm)
         return FAILURE(error, "out of memory");
     **comm = (Comm){.size = 1, .local_size = 1, .piece_bytes = PIECE_BYTES};
-    Launcher launcher = launcher_detect();
-    bool joins = !alone && (launcher.tasks != 1 || (mpi_started() && !mpi_finished()));
-    marq_status status = joins ? join(*comm, launcher, error) : MARQ_OK;
+    return MARQ_OK;
+}
+
+static marq_status finish_opening(Comm **comm, marq_status status) {
     if (status == MARQ_OK) {
         survey_host(*comm);
     } else {
@@ -96,6 +116,18 @@ marq_status comm_open(Comm **comm, bool alone, Error *error) {
         *comm = NULL;
     }
     return status;
+}
+
+marq_status comm_open(Comm **comm, bool alone, Error *error) {
+    TRY(make_lone(comm, error));
+    Launcher launcher = launcher_detect();
+    bool joins = !alone && (launcher.tasks != 1 || (mpi_started() && !mpi_finished()));
+    return finish_opening(comm, joins ? join_world(*comm, launcher, error) : MARQ_OK);
+}
+
+marq_status comm_open_on(Comm **comm, int handle, Error *error) {
+    TRY(make_lone(comm, error));
+    return finish_opening(comm, join_callers(*comm, handle, error));
 }
 
 marq_status comm_split(Comm *comm, int ranks, Comm **group, Error *error) {

@@ -13,6 +13,9 @@ typedef enum { COMM_SUM, COMM_MIN, COMM_MAX } CommOperation;
  * if `alone`, it is a job of one rank and MPI is left untouched. If this starts MPI, it is
  * finalised as the process exits. After a failure, *comm is NULL, which comm_close accepts. */
 marq_status comm_open(Comm **comm, bool alone, Error *error);
+/* Joins the ranks of the caller's own communicator, through a duplicate. `handle` is its Fortran
+ * handle, which MPI_Comm_c2f gives. */
+marq_status comm_open_on(Comm **comm, int handle, Error *error);
 void comm_close(Comm *comm);
 
 /* Splits the job into groups of `ranks` consecutive ranks, a number that divides its size. A group
