@@ -1,7 +1,6 @@
 #include "api/sheet.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -210,10 +209,10 @@ static marq_status open_arrays(Sheet *sheet, Error *error) {
 static marq_status take_buffers(Sheet *sheet, Error *error) {
     int columns = (sheet->source ? sheet->source : &sheet->table)->column_count;
     int labels = sheet->labels ? sheet->labels->column_count : 0;
-    sheet->block = smaller(block_rows(columns + labels), sheet->source ? INT64_MAX : 1);
+    sheet->block = block_rows(columns + labels);
     sheet->cells = TAKE(&sheet->arena, double, sheet->block *columns);
     sheet->label_cells = TAKE(&sheet->arena, double, sheet->block *labels);
-    sheet->row = TAKE(&sheet->arena, double, columns + labels + 1);
+    sheet->joined = TAKE(&sheet->arena, double, sheet->block *(columns + labels + 1));
     return arena_check(&sheet->arena, error);
 }
 
@@ -279,77 +278,4 @@ void sheet_close(Sheet *sheet) {
         source_close(sheet->labels);
     arena_free(&sheet->arena);
     *sheet = (Sheet){0};
-}
-
-static const double *array_row(const Sheet *sheet, int64_t row) {
-    const marq_data *data = sheet->data;
-    double *cell = sheet->row;
-    for (int i = 0; i < data->input_count; i++)
-        *cell++ = data->inputs[row * data->input_count + i];
-    for (int k = 0; k < data->target_count; k++)
-        *cell++ = data->targets[row * data->target_count + k];
-    *cell = data->weights ? data->weights[row] : 1;
-    return sheet->row;
-}
-
-/* Row `row` of the block that was last read. */
-static const double *file_row(const Sheet *sheet, int64_t row) {
-    const double *cells = sheet->cells + row * sheet->source->column_count;
-    if (!sheet->labels)
-        return cells;
-    int column = sheet->table.column_count, labels = sheet->labels->column_count;
-    memcpy(sheet->row, cells, sheet->source->column_count * sizeof *cells);
-    for (int c = labels - 1; c >= 0; c--)
-        if (sheet->is_label[c])
-            sheet->row[--column] = sheet->label_cells[row * labels + c];
-    return sheet->row;
-}
-
-static marq_status read_labels(Sheet *sheet, int64_t first, int64_t count, Error *error) {
-    Source *labels = sheet->labels;
-    if (!sheet->partners)
-        return source_read(labels, first, count, sheet->label_cells, error);
-    for (int64_t n = 0; n < count; n++)
-        TRY(source_read(labels, sheet->partners[first + n], 1,
-                        sheet->label_cells + n * labels->column_count, error));
-    return MARQ_OK;
-}
-
-marq_status sheet_scan_rows(Sheet *sheet, int64_t first, int64_t rows, Visit *visit, void *user,
-                            Error *error) {
-    for (int64_t end = first + rows; first < end; first += sheet->block) {
-        int64_t count = smaller(sheet->block, end - first);
-        if (sheet->source)
-            TRY(source_read(sheet->source, first, count, sheet->cells, error));
-        if (sheet->labels)
-            TRY(read_labels(sheet, first, count, error));
-        for (int64_t n = 0; n < count; n++)
-            TRY(visit(user, first + n,
-                      sheet->source ? file_row(sheet, n)
-                                    : array_row(sheet, first + n - sheet->first)));
-    }
-    return MARQ_OK;
-}
-
-marq_status sheet_scan(Sheet *sheet, Visit *visit, void *user, Error *error) {
-    return sheet_scan_rows(sheet, sheet->first, sheet->count, visit, user, error);
-}
-
-marq_status sheet_refuse(const Sheet *sheet, int64_t row, int column, Error *error,
-                         const char *format, ...) {
-    char place[sizeof error->message], cause[sizeof error->message];
-    const Column *columns = sheet->table.columns;
-    if (!sheet->source)
-        (void)snprintf(place, sizeof place, "the arrays, row %" PRId64, row);
-    else if (sheet->labels && columns[column].is_target)
-        source_locate(sheet->labels, sheet->partners ? sheet->partners[row] : row, place,
-                      sizeof place);
-    else
-        source_locate(sheet->source, row, place, sizeof place);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    return BAD_INPUT(error, "%s, column '%s': %s", place,
-                     column < sheet->table.column_count ? columns[column].name : "weights", cause);
 }

@@ -35,7 +35,7 @@ typedef struct {
     bool *is_label;    /* for each column of `labels` */
     int64_t *partners; /* the row of `labels` for each row, where keys pair them; or NULL */
     int64_t block;
-    double *cells, *label_cells, *row; /* a block of each file, and a row of both */
+    double *cells, *label_cells, *joined; /* a block of each file, and of both or of the arrays */
 } Sheet;
 
 /* Collective. Close the sheet after a failure too. */
@@ -49,7 +49,20 @@ marq_status sheet_check_shared(marq_context *context, const char *path);
 /* How many rows of `width` numbers make a block. */
 int64_t block_rows(int64_t width);
 
-/* The cells are as source_read gives them. */
+/* Consecutive rows, at most the sheet's `block`. The cells are as source_read gives them. */
+typedef struct {
+    int64_t first, count;
+    int64_t stride; /* from one row's cells to the next's */
+    const double *cells;
+} RowBlock;
+
+typedef marq_status VisitBlock(void *user, RowBlock block);
+
+/* Calls `visit` with each block of these rows in turn, until one fails. Of arrays, they must be
+ * this rank's. Within a visit, several threads may call sheet_refuse on the block's rows. */
+marq_status sheet_scan_blocks(Sheet *sheet, int64_t first, int64_t rows, VisitBlock *visit,
+                              void *user, Error *error);
+
 typedef marq_status Visit(void *user, int64_t row, const double *cells);
 
 /* Calls `visit` with each row of this rank in turn, until one fails. */
