@@ -1,10 +1,12 @@
 # Adds a build of the inner loops to marq_cpu. Further arguments choose its instruction set.
 function(marq_cpu_variant name)
   set(target marq_cpu_${name})
-  add_library(${target} OBJECT vector/kernels.c vector/dense.c vector/dense_single.c vector/map.c)
+  add_library(${target} OBJECT vector/kernels.c vector/dense.c vector/dense_single.c vector/map.c
+    vector/forward.c)
   target_link_libraries(${target} PRIVATE marq_settings)
   target_compile_definitions(${target} PRIVATE KERNELS=kernels_${name} KERNELS_NAME="${name}"
-    DENSE_DOUBLE=dense_double_${name} DENSE_SINGLE=dense_single_${name} MAP_LOOPS=map_loops_${name})
+    DENSE_DOUBLE=dense_double_${name} DENSE_SINGLE=dense_single_${name} MAP_LOOPS=map_loops_${name}
+    FORWARD_LOOPS=forward_loops_${name})
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${MARQ_WERROR}>:-Werror> ${ARGN})
   # These let the compiler vectorise sqrt and selections, and fuse multiplies with adds.
   target_compile_options(${target} PRIVATE

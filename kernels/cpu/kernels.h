@@ -98,6 +98,7 @@ typedef struct {
 
 typedef struct DenseKernels DenseKernels; /* see dense_kernels.h */
 typedef struct MapLoops MapLoops;         /* see map.h */
+typedef struct ForwardLoops ForwardLoops; /* see forward.h */
 
 typedef struct {
     const char *name;
@@ -120,6 +121,7 @@ typedef struct {
 
     const DenseKernels *dense_double, *dense_single;
     const MapLoops *maps;
+    const ForwardLoops *forward;
 
     /* If set, the kernels may only be used by a `work` that this calls. */
     void (*confine)(void (*work)(void *), void *argument);

@@ -21,6 +21,13 @@ typedef struct {
     double *centre, *spread;
 } Scaling;
 
+/* A value far outside the training range must not overflow a layer's sums. */
+PORTABLE double scaled_value(double raw, double centre, double spread) {
+    const double largest = 1e100;
+    double value = (raw - centre) / spread;
+    return fabs(value) > largest ? copysign(largest, value) : value;
+}
+
 /* How many rows back, rising. */
 typedef struct {
     int count;

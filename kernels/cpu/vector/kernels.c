@@ -94,6 +94,7 @@ static void run_stretch(Stretch *stretch) {
 
 extern const DenseKernels DENSE_DOUBLE, DENSE_SINGLE;
 extern const MapLoops MAP_LOOPS;
+extern const ForwardLoops FORWARD_LOOPS;
 
 const Kernels KERNELS = {.name = KERNELS_NAME,
                          .multiply_rate = LANES == 2 ? 8e9 : 5.5e9 * VECTOR_BYTES / REAL_BYTES,
@@ -107,6 +108,7 @@ const Kernels KERNELS = {.name = KERNELS_NAME,
                          .dense_double = &DENSE_DOUBLE,
                          .dense_single = &DENSE_SINGLE,
                          .maps = &MAP_LOOPS,
+                         .forward = &FORWARD_LOOPS,
                          .block_update = block_update,
                          .block_factor = block_factor,
                          .block_divide = block_divide};
