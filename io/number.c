@@ -9,13 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* 19 digits fit in 64 bits. So does 5^27, which makes 10^27 exact in an x87 long double. */
+/* 19 digits fit in 64 bits. So does 5^27. */
 enum { MAX_DIGITS = 19, MAX_POWER = 27, MAX_LENGTH = 1100, ROOM = 48 };
 
-static const long double POWERS[MAX_POWER + 1] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,
-                                                  1e7L,  1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L,
-                                                  1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L, 1e20L,
-                                                  1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
 /* 5^k or its inverse, cut off below 64 bits: bits x 2^exponent. */
 typedef struct {
     uint64_t bits;
@@ -180,47 +176,131 @@ bool number_parse(const char *text, size_t length, char decimal, double *value) 
     return number_scan(text, text + length, decimal, value) == text + length;
 }
 
-/* The first rounding to 15, 16 or 17 digits that reads back as `size`. False where a long double's
- * spare bits cannot settle that. */
-static bool round_quickly(double size, Decimal *number) {
-    if (LDBL_MANT_DIG != 64 || !(size > 1e-10 && size < 1e14))
-        return false;
-    int shift = DBL_DIG - 1 - (int)floor(ilogb(size) * 0.30103);
-    shift -= size * POWERS[shift] >= POWERS[DBL_DIG];
-    for (int count = DBL_DIG; count <= DBL_DECIMAL_DIG; count++, shift++) {
-        long double scaled = size * POWERS[shift];
-        *number = (Decimal){(uint64_t)llrintl(scaled), count, -shift};
-        double again = 0;
-        if (fabsl(scaled - number->digits) > 0.495L || !convert_quickly(*number, &again))
-            return false;
-        if (again == size)
-            return true;
-    }
-    return false;
+/* 5^(27 k), cut off below 128 bits, for k from -LEAPS_DOWN: (high 2^64 + low) x 2^exponent. */
+enum { LEAPS_DOWN = 11 };
+static const struct Leap {
+    uint64_t high, low;
+    int exponent;
+} LEAPS[] = {
+    {0xA76C582338ED2621, 0xAF2AF2B80AF6F24E, -817}, {0x873E4F75E2224E68, 0x5A7744A6E804A291, -754},
+    {0xDA7F5BF590966848, 0xAF39A475506A899E, -692}, {0xB080392CC4349DEC, 0xBD8D794D96AACFB3, -629},
+    {0x8E938662882AF53E, 0x547EB47B7282EE9C, -566}, {0xE65829B3046B0AFA, 0x0CB4A5A3112A5112, -504},
+    {0xBA121A4650E4DDEB, 0x92F34D62616CE413, -441}, {0x964E858C91BA2655, 0x3A6A07F8D510F86F, -378},
+    {0xF2D56790AB41C2A2, 0xFAE27299423FB9C3, -316}, {0xC428D05AA4751E4C, 0xAA97E14C3C26B886, -253},
+    {0x9E74D1B791E07E48, 0x775EA264CF55347D, -190}, {0x8000000000000000, 0x0000000000000000, -127},
+    {0xCECB8F27F4200F3A, 0x0000000000000000, -65},  {0xA70C3C40A64E6C51, 0x999090B65F67D924, -2},
+    {0x86F0AC99B4E8DAFD, 0x69A028BB3DED71A3, 61},   {0xDA01EE641A708DE9, 0xE80E6F4820CC9495, 123},
+    {0xB01AE745B101E9E4, 0x5EC05DCFF72E7F8F, 186},  {0x8E41ADE9FBEBC27D, 0x14588F13BE847307, 249},
+    {0xE5D3EF282A242E81, 0x8F1668C8A86DA5FA, 311},  {0xB9A74A0637CE2EE1, 0x6D953E2BD7173692, 374},
+    {0x95F83D0A1FB69CD9, 0x4ABDAF101564F98E, 437},  {0xF24A01A73CF2DCCF, 0xBC633B39673C8CEC, 499},
+    {0xC3B8358109E84F07, 0x0A862F80EC4700C8, 562},  {0x9E19DB92B4E31BA9, 0x6C07A2C26A8346D1, 625}};
+
+static const uint64_t LEAST_DIGITS = 10000000000000000; /* of those that are 17 */
+
+/* A number as (digits + rest) x 10^(power - 16), with 17 digits. Whatever lies less than `above`
+ * higher or `below` lower, in the same units, reads back as that number. */
+typedef struct {
+    uint64_t digits;
+    double rest, above, below;
+    int power;
+} Expansion;
+
+static inline __uint128_t top_of_product(__uint128_t wide, uint64_t factor) {
+    return (wide >> 64) * factor + ((__uint128_t)(uint64_t)wide * factor >> 64);
 }
 
-/* As %g spells a number below 1e15. */
-static int spell(Decimal number, bool negative, char *text) {
-    for (; number.exponent < 0 && number.digits % 10 == 0; number.exponent++)
-        number.digits /= 10;
-    char reversed[NUMBER_SIZE], *to = text;
-    int count = 0, decimals = -number.exponent;
-    for (; number.digits; number.digits /= 10)
-        reversed[count++] = (char)('0' + number.digits % 10);
-    int power = decimals - count + 1 > 4 ? decimals - count + 1 : 0;
-    for (decimals -= power; count <= decimals;)
-        reversed[count++] = '0';
-    if (negative)
-        *to++ = '-';
-    while (count > 0) {
-        if (count == decimals)
-            *to++ = '.';
-        *to++ = reversed[--count];
+/* For a normal number above 0. The rest is right to about 1e-15. */
+static inline Expansion expand(double size) {
+    uint64_t bits = 0;
+    memcpy(&bits, &size, sizeof bits);
+    uint64_t significand = bits << 11 | 1ULL << 63;
+    int twos = (int)(bits >> 52) - 1023;
+    int power = twos * 315653 >> 20; /* the floor of twos log10(2) */
+    int tens = 16 - power, place = tens + LEAPS_DOWN * MAX_POWER;
+    struct Leap leap = LEAPS[place / MAX_POWER];
+    Power step = FIVES_UP[place % MAX_POWER];
+    __uint128_t scaled = top_of_product((__uint128_t)leap.high << 64 | leap.low, step.bits);
+    scaled =
+        top_of_product(scaled, significand) >> -(leap.exponent + step.exponent + tens + twos + 129);
+    uint64_t digits = (uint64_t)(scaled >> 64);
+    double rest = (double)(int64_t)((uint64_t)scaled >> 1) * 0x1p-63;
+    if (digits >= 10 * LEAST_DIGITS) {
+        rest = 0.1 * ((int)(digits % 10) + rest);
+        digits /= 10;
+        power++;
     }
-    if (power)
-        to = mempcpy(to, (char[]){'e', '-', (char)('0' + power / 10), (char)('0' + power % 10)}, 4);
-    *to = 0;
-    return (int)(to - text);
+    double above = (double)(int64_t)digits / (double)(int64_t)(significand >> 10);
+    return (Expansion){digits, rest, above, significand << 1 ? above : above / 2, power};
+}
+
+/* Rounds to the first of 15, 16 and 17 digits that reads back, and returns that count; or 0 where
+ * the number is too near a tie to be sure. */
+static inline int round_shortest(Expansion *number) {
+    const double doubt = 1e-9;
+#pragma GCC unroll 3
+    for (int count = DBL_DIG, unit = 100; unit > 0; count++, unit /= 10) {
+        int dropped = (int)(number->digits % unit);
+        double from_middle = dropped + number->rest - 0.5 * unit;
+        bool up = from_middle > 0;
+        double slack = (up ? number->above : number->below) - (0.5 * unit - fabs(from_middle));
+        if (slack < -doubt)
+            continue;
+        number->digits += up * unit - dropped;
+        return slack > doubt && fabs(from_middle) > doubt ? count : 0;
+    }
+    return 0;
+}
+
+/* A byte for each of 8 digits, the first in the lowest. */
+static inline uint64_t split_digits(uint64_t number) {
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t high = fours * 10486 >> 20 & 0x0000007F0000007F;
+    uint64_t twos = high | (fours - 100 * high) << 16;
+    high = twos * 103 >> 10 & 0x000F000F000F000F;
+    return high | (twos - 10 * high) << 8;
+}
+
+/* Writes 17 digits, and returns how many they are without the zeros at the end. */
+static inline int put_digits(uint64_t digits, char *to) {
+    const uint64_t eight = 100000000, zeros = 0x3030303030303030;
+    uint64_t middle = split_digits(digits / eight % eight), last = split_digits(digits % eight);
+    *to = (char)('0' + digits / LEAST_DIGITS);
+    memcpy(to + 1, &(uint64_t){htole64(middle | zeros)}, 8);
+    memcpy(to + 9, &(uint64_t){htole64(last | zeros)}, 8);
+    return last ? 17 - ZEROS(last) / 8 : middle ? 9 - ZEROS(middle) / 8 : 1;
+}
+
+/* Puts a point after the first `whole` digits, unless only zeros follow. */
+static inline char *put_pointed(uint64_t digits, int whole, char *to) {
+    int count = put_digits(digits, to + 1);
+    for (int i = 0; i < whole; i++)
+        to[i] = to[i + 1];
+    to[whole] = '.';
+    return to + (count > whole ? count + 1 : whole);
+}
+
+static char *put_exponent(int power, char *to) {
+    *to++ = 'e';
+    *to++ = power < 0 ? '-' : '+';
+    power = abs(power);
+    if (power >= 100)
+        *to++ = (char)('0' + power / 100);
+    *to++ = (char)('0' + power / 10 % 10);
+    *to++ = (char)('0' + power % 10);
+    return to;
+}
+
+/* As %g does, with a precision of `count`. Returns the end. */
+static inline char *spell(Expansion number, int count, char *to) {
+    bool carried = number.digits == 10 * LEAST_DIGITS;
+    uint64_t digits = carried ? LEAST_DIGITS : number.digits;
+    int power = number.power + carried;
+    if (power < -4 || power >= count)
+        return put_exponent(power, put_pointed(digits, 1, to));
+    if (power >= 0)
+        return put_pointed(digits, power + 1, to);
+    memcpy(to, "0.00000", 8);
+    return to + 1 - power + put_digits(digits, to + 1 - power);
 }
 
 static int format_slowly(double value, char text[NUMBER_SIZE]) {
@@ -239,11 +319,16 @@ static int format_slowly(double value, char text[NUMBER_SIZE]) {
 }
 
 int number_format(double value, char text[NUMBER_SIZE]) {
-    Decimal number = {0};
-    double size = fabs(value);
-    if (size < 1e15 && size == trunc(size))
-        number.digits = (uint64_t)size;
-    else if (!round_quickly(size, &number))
+    Expansion number = {0};
+    int count = value == 0;
+    if (isnormal(value)) {
+        number = expand(fabs(value));
+        count = round_shortest(&number);
+    }
+    if (count == 0)
         return format_slowly(value, text);
-    return spell(number, signbit(value), text);
+    *text = '-';
+    char *end = spell(number, count, text + (signbit(value) != 0));
+    *end = 0;
+    return (int)(end - text);
 }

@@ -84,8 +84,14 @@ static void writes_the_digits_that_printf_does(void **state) {
         double size = pow(10, 30 * erand48(seed) - 13);
         assert_written_as_printf_does(i % 2 ? size : -round(size * 1000) / 1000);
     }
-    for (int power = -45; power <= 55; power++)
-        for (int base = 2; base <= 10; base += 8) {
+    for (int i = 0; i < 30000; i++) {
+        assert_written_as_printf_does(pow(10, 630 * erand48(seed) - 322));
+        /* Few bits make ties. */
+        assert_written_as_printf_does(ldexp((double)(nrand48(seed) >> i % 24), i % 91 - 45));
+    }
+    assert_written_as_printf_does(-0.0);
+    for (int power = -1074; power <= 1023; power++)
+        for (int base = 2; base <= (abs(power) <= 308 ? 10 : 2); base += 8) {
             double edge = pow(base, power);
             assert_written_as_printf_does(nextafter(edge, 0));
             assert_written_as_printf_does(edge);
