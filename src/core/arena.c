@@ -1,5 +1,7 @@
 #include "core/arena.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +31,20 @@ char *arena_text(Arena *arena, const char *text) {
     size_t size = strlen(text) + 1;
     char *copy = TAKE(arena, char, (int64_t)size);
     return copy ? memcpy(copy, text, size) : NULL;
+}
+
+const char *arena_format(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int64_t size = vsnprintf(NULL, 0, format, arguments) + 1L;
+    va_end(arguments);
+    char *text = TAKE(arena, char, size);
+    if (!text)
+        return "";
+    va_start(arguments, format);
+    (void)vsnprintf(text, (size_t)size, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 marq_status arena_check(const Arena *arena, Error *error) {

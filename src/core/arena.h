@@ -18,6 +18,9 @@ void *arena_take(Arena *arena, int64_t count, size_t size);
 #define TAKE(arena, type, count) ((type *)arena_take(arena, count, sizeof(type)))
 
 char *arena_text(Arena *arena, const char *text);
+/* As printf. On failure it gives the empty text, which is safe to use until arena_check. */
+const char *arena_format(Arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 marq_status arena_check(const Arena *arena, Error *error);
 void arena_free(Arena *arena);
 
