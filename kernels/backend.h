@@ -91,6 +91,7 @@ struct Backend {
     Device device;
     Rates rates;
     double memory; /* bytes free when it was opened */
+    int threads;   /* that the host may use for it */
 
     /* An upper bound on what open_set allocates for this fit. Only the fit's shape, flags and
      * counts are read. It is the factor, the dual system's layer values, and a bounded rest. */

@@ -230,6 +230,8 @@ typedef struct {
     int mode, grid, topology, neighborhood, map_start; /* each its enumeration's, or MARQ_AUTO */
     int shuffle;                                       /* 0, 1 or MARQ_AUTO */
     double radius, final_radius, final_rate;           /* 0: the default */
+
+    const char *scratch; /* a folder */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */

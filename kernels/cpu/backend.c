@@ -268,6 +268,7 @@ marq_status cpu_open_with(const Kernels *kernels, int threads, Backend **backend
                                         .poll = poll_device},
                              .rates = cpu_rates(kernels, threads),
                              .memory = available_memory(),
+                             .threads = threads,
                              .workspace_bytes = workspace_bytes,
                              .open_set = open_set,
                              .close_set = close_set,

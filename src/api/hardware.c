@@ -2,14 +2,15 @@
 
 #include "api/settings.h"
 
-static marq_status open_gpu(marq_context *context, Backend **backend) {
-    return context_agree(context,
-                         gpu_open(comm_local_rank(context->comm), backend, &context->error));
+static marq_status open_gpu(marq_context *context, int threads, Backend **backend) {
+    AGREE(context, gpu_open(comm_local_rank(context->comm), backend, &context->error));
+    (*backend)->threads = threads;
+    return MARQ_OK;
 }
 
 marq_status hardware_open(marq_context *context, const marq_settings *settings, Backend **backend) {
     if (settings->device == MARQ_DEVICE_GPU)
-        return open_gpu(context, backend);
+        return open_gpu(context, settings_threads(context, settings), backend);
     return context_agree(context,
                          cpu_open(settings_threads(context, settings), backend, &context->error));
 }
@@ -30,7 +31,8 @@ static bool move_to_gpu(marq_context *context, const Workload *workload, Backend
         return false;
     }
     Backend *gpu = NULL;
-    if (open_gpu(context, &gpu) != MARQ_OK || workload->ready(workload->user, gpu) != MARQ_OK) {
+    if (open_gpu(context, (*backend)->threads, &gpu) != MARQ_OK ||
+        workload->ready(workload->user, gpu) != MARQ_OK) {
         context_note(context, "device: cpu; a GPU should be faster, but %s",
                      context->error.message);
         comm_detach(context->comm);

@@ -187,8 +187,10 @@ const Option OPTIONS[] = {
      CHOICE(device, DEVICE_NAMES)},
     {0, "threads", "N", "for each rank (default: the cores it may use)", READ,
      FIELD(threads, COUNT), .range = POSITIVE},
-    {0, "memory", "SIZE", "working memory for each rank, such as 512M or 8G (default: what is "
-     "free)", TRAIN | SOM, FIELD(memory, BYTES), .range = POSITIVE},
+    {0, "memory", "SIZE", "memory for each rank, such as 512M or 8G; larger data is streamed "
+     "(default: what is free)", CHOOSE, FIELD(memory, BYTES), .range = POSITIVE},
+    {0, "scratch", "DIR", "a folder on a disk, for rows that do not fit in memory (default: "
+     "$TMPDIR, or else /var/tmp)", READ, FIELD(scratch, TEXT)},
     {0, "reduce", "NAME", "how ranks on GPUs add up their sums", TRAIN | SOM,
      CHOICE(reduce, REDUCE_NAMES)},
     {0, "ranks-per-fit", "N", "ranks that share the rows of each fit", SEARCH,

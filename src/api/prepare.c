@@ -63,7 +63,7 @@ static marq_status load(Training *training, Placement placement, Split split) {
     Coder coder;
     AGREE(context,
           coder_open(training->model, &training->sheet, placement, &coder, &context->error));
-    TRY(sets_load(context, &coder, &split, &training->arena, training->sets));
+    TRY(sets_load(context, &coder, &split, &training->housing, training->sets));
     sheet_close(&training->sheet);
     return MARQ_OK;
 }
@@ -120,6 +120,7 @@ marq_status training_load(Training *training, Placement placement, Split split) 
     const char *weights = NULL;
     if (settings->weights && sheet->weight_column < sheet->table.column_count)
         weights = arena_text(&training->arena, sheet->table.columns[sheet->weight_column].name);
+    housing_open(&training->housing, training->context, settings);
     TRY(load(training, placement, split));
     return settings->test_data ? load_test_data(training, weights) : MARQ_OK;
 }
@@ -173,6 +174,6 @@ marq_status training_prepare(Training *training) {
         TRY(make_model(training, mass));
     methods_size(&training->settings, training->sets[SET_TRAIN].total);
     for (int s = 0; s < SET_COUNT; s++)
-        scaling_apply(training->model, &training->sets[s]);
+        scaling_apply(training->model, &training->sets[s], training->housing.threads);
     return design_measure(&training->settings, training->model, &context->error);
 }

@@ -2,12 +2,11 @@
 
 #include <float.h>
 
+#include "api/settings.h"
 #include "core/names.h"
 
 /* A column whose values differ by less than this share of their size is taken to be constant. */
 static const double ROUNDING = 64 * DBL_EPSILON;
-/* A held-out value far outside the training range must not overflow a layer's sums. */
-static const double LARGEST_SCALED = 1e100;
 /* Targets fill this much of a bounded output's range, so that none is out of its reach. */
 static const double REACH = 0.8;
 
@@ -18,6 +17,7 @@ typedef struct {
     double *unit;    /* a power of 2 in which squares neither overflow nor vanish */
     double *inverse; /* of the unit, which is exact */
     double *mass;
+    double *figures; /* room for a Survey's */
     bool *one_hot;
     double common; /* the root of the mean variance of the columns that are numbers */
 } Moments;
@@ -26,16 +26,58 @@ static double row_weight(const double *weights, int64_t n) {
     return weights ? weights[n] : 1;
 }
 
-static void find_extremes(Comm *comm, const Rows *set, const double *table, Moments *moments) {
-    int width = moments->width;
-    double *least = moments->least, *most = moments->most;
-    for (int c = 0; c < width; c++)
-        least[c] = INFINITY, most[c] = -INFINITY;
-    for (int64_t n = 0; n < set->count; n++) {
-        const double *values = table + stored_row(set, n) * width;
-        for (int c = row_weight(set->weights, n) > 0 ? 0 : width; c < width; c++) {
+/* One pass over a table. Each part of the rows has two figures for each column. */
+typedef struct {
+    const Rows *set;
+    const double *table;
+    const Moments *moments;
+    int threads, parts;
+    double *figures;
+    const double *origin;
+    bool squared;
+} Survey;
+
+/* Parts must not share a cache line. */
+static int64_t figures_apart(int width) {
+    return 2L * width + 16;
+}
+
+static double *part_figures(const Survey *survey, int part) {
+    return survey->figures + part * figures_apart(survey->moments->width);
+}
+
+static void run_survey(Survey *survey, void (*work)(void *, int, int64_t, int64_t), double first,
+                       double second) {
+    int width = survey->moments->width;
+    for (int part = 0; part < survey->parts; part++)
+        for (int c = 0; c < 2 * width; c++)
+            part_figures(survey, part)[c] = c < width ? first : second;
+    rows_share(survey->set, (Share){work, survey, 0, survey->set->count, width, survey->threads});
+}
+
+static void add_extremes(void *job, int part, int64_t first, int64_t end) {
+    const Survey *survey = job;
+    int width = survey->moments->width;
+    double *least = part_figures(survey, part), *most = least + width;
+    for (int64_t n = first; n < end; n++) {
+        const double *values = survey->table + stored_row(survey->set, n) * width;
+        for (int c = rows_weight(survey->set, n) > 0 ? 0 : width; c < width; c++) {
             least[c] = values[c] < least[c] ? values[c] : least[c];
             most[c] = values[c] > most[c] ? values[c] : most[c];
+        }
+    }
+}
+
+static void find_extremes(Comm *comm, Survey *survey) {
+    const Moments *moments = survey->moments;
+    int width = moments->width;
+    double *least = moments->least, *most = moments->most;
+    run_survey(survey, add_extremes, INFINITY, -INFINITY);
+    for (int c = 0; c < width; c++) {
+        least[c] = INFINITY, most[c] = -INFINITY;
+        for (int part = 0; part < survey->parts; part++) {
+            least[c] = fmin(least[c], part_figures(survey, part)[c]);
+            most[c] = fmax(most[c], part_figures(survey, part)[width + c]);
         }
     }
     comm_reduce(comm, least, width, COMM_MIN);
@@ -48,46 +90,69 @@ static void find_extremes(Comm *comm, const Rows *set, const double *table, Mome
     }
 }
 
-/* The weighted mean of (value - origin) / unit, or of its square. */
-static void average(Comm *comm, const Rows *set, const double *table, const Moments *moments,
-                    const double *origin, bool squared, double *means) {
-    int width = moments->width;
-    for (int c = 0; c < width; c++)
-        moments->mass[c] = 0;
-    for (int64_t n = 0; n < set->count; n++) {
-        const double *values = table + stored_row(set, n) * width;
-        double weight = row_weight(set->weights, n);
+static void add_offsets(void *job, int part, int64_t first, int64_t end) {
+    const Survey *survey = job;
+    int width = survey->moments->width;
+    const double *inverse = survey->moments->inverse, *origin = survey->origin;
+    double *sums = part_figures(survey, part), *mass = sums + width;
+    for (int64_t n = first; n < end; n++) {
+        const double *values = survey->table + stored_row(survey->set, n) * width;
+        double weight = rows_weight(survey->set, n);
         for (int c = 0; c < width && weight > 0; c++) {
-            double offset = values[c] * moments->inverse[c] - origin[c] * moments->inverse[c];
+            double offset = values[c] * inverse[c] - origin[c] * inverse[c];
             if (isnan(offset))
                 continue;
-            means[c] += weight * (squared ? offset * offset : offset);
-            moments->mass[c] += weight;
+            sums[c] += weight * (survey->squared ? offset * offset : offset);
+            mass[c] += weight;
+        }
+    }
+}
+
+/* The weighted mean of (value - origin) / unit, or of its square. */
+static void average(Comm *comm, Survey *survey, const double *origin, bool squared, double *means) {
+    int width = survey->moments->width;
+    double *mass = survey->moments->mass;
+    survey->origin = origin;
+    survey->squared = squared;
+    run_survey(survey, add_offsets, 0, 0);
+    for (int c = 0; c < width; c++) {
+        mass[c] = 0;
+        for (int part = 0; part < survey->parts; part++) {
+            means[c] += part_figures(survey, part)[c];
+            mass[c] += part_figures(survey, part)[width + c];
         }
     }
     comm_reduce(comm, means, width, COMM_SUM);
-    comm_reduce(comm, moments->mass, width, COMM_SUM);
+    comm_reduce(comm, mass, width, COMM_SUM);
     for (int c = 0; c < width; c++)
-        means[c] = moments->mass[c] > 0 ? means[c] / moments->mass[c] : 0;
+        means[c] = mass[c] > 0 ? means[c] / mass[c] : 0;
 }
 
-static void measure(Comm *comm, const Rows *set, const double *values, Moments *moments) {
-    find_extremes(comm, set, values, moments);
-    average(comm, set, values, moments, moments->least, false, moments->mean);
+static void measure(Comm *comm, int threads, const Rows *set, const double *table,
+                    Moments *moments) {
+    Survey survey = {set,
+                     table,
+                     moments,
+                     threads,
+                     rows_parts(set->count, moments->width),
+                     .figures = moments->figures};
+    find_extremes(comm, &survey);
+    average(comm, &survey, moments->least, false, moments->mean);
     for (int c = 0; c < moments->width; c++)
         moments->mean[c] =
             (moments->mean[c] + moments->least[c] / moments->unit[c]) * moments->unit[c];
-    average(comm, set, values, moments, moments->mean, true, moments->deviation);
+    average(comm, &survey, moments->mean, true, moments->deviation);
     for (int c = 0; c < moments->width; c++)
         moments->deviation[c] = sqrt(moments->deviation[c]) * moments->unit[c];
 }
 
-static Moments take_moments(Arena *arena, int width) {
+static Moments take_moments(Arena *arena, const Rows *set, int width) {
     Moments moments = {.width = width, .one_hot = TAKE(arena, bool, width)};
     double **fields[] = {&moments.least, &moments.most, &moments.mean,   &moments.deviation,
                          &moments.unit,  &moments.mass, &moments.inverse};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *fields[i] = TAKE(arena, double, width);
+    moments.figures = TAKE(arena, double, rows_parts(set->count, width) * figures_apart(width));
     return moments;
 }
 
@@ -182,15 +247,15 @@ static Scaling take_scaling(Arena *arena, int width) {
 static marq_status fit(marq_context *context, const marq_settings *settings, const Rows *train,
                        Model *model, bool *constant, Arena *scratch) {
     const Network *network = &model->network;
-    Moments inputs = take_moments(scratch, network->inputs);
-    Moments targets = take_moments(scratch, network->outputs);
+    Moments inputs = take_moments(scratch, train, network->inputs);
+    Moments targets = take_moments(scratch, train, network->outputs);
     model->input_scaling = take_scaling(&model->arena, network->inputs);
     model->output_scaling = take_scaling(&model->arena, network->outputs);
     model->fill = TAKE(&model->arena, double, network->inputs);
     AGREE(context, arena_check(scratch, &context->error));
     AGREE(context, arena_check(&model->arena, &context->error));
-    measure(context->comm, train, train->inputs, &inputs);
-    measure(context->comm, train, train->targets, &targets);
+    measure(context->comm, settings_threads(context, settings), train, train->inputs, &inputs);
+    measure(context->comm, settings_threads(context, settings), train, train->targets, &targets);
     mark_one_hot(model, inputs.one_hot);
     pool_deviations(&inputs);
     pool_deviations(&targets);
@@ -218,8 +283,7 @@ void scaling_describe(const Model *model, RawColumn *columns) {
 }
 
 static inline double scaled(Scaling scaling, int c, double raw) {
-    double value = (raw - scaling.centre[c]) / scaling.spread[c];
-    return fabs(value) > LARGEST_SCALED ? copysign(LARGEST_SCALED, value) : value;
+    return scaled_value(raw, scaling.centre[c], scaling.spread[c]);
 }
 
 void scaling_of_inputs(const Model *model, const RowSet *set, double *inputs) {
@@ -244,7 +308,21 @@ void scaling_of_targets(const Model *model, const RowSet *set, double *targets) 
                     : scaled(model->output_scaling, k, set->targets[n * width + k]);
 }
 
-void scaling_apply(const Model *model, RowSet *set) {
-    scaling_of_inputs(model, set, set->inputs);
-    scaling_of_targets(model, set, set->targets);
+typedef struct {
+    const Model *model;
+    const RowSet *set;
+} Scaler;
+
+static void scale_rows(void *job, int part, int64_t first, int64_t end) {
+    (void)part;
+    const Scaler *scaler = job;
+    RowSet block = set_part(scaler->set, &scaler->model->network, first, end - first);
+    scaling_of_inputs(scaler->model, &block, block.inputs);
+    scaling_of_targets(scaler->model, &block, block.targets);
+}
+
+void scaling_apply(const Model *model, RowSet *set, int threads) {
+    Rows rows = set_rows(set);
+    rows_share(&rows, (Share){scale_rows, &(Scaler){model, set}, 0, set->count,
+                              model->network.inputs + model->network.outputs, threads});
 }

@@ -13,7 +13,7 @@ marq_status scaling_fit(marq_context *context, const marq_settings *settings, co
 void scaling_describe(const Model *model, RawColumn *columns);
 
 /* Fills and scales coded rows in place. */
-void scaling_apply(const Model *model, RowSet *set);
+void scaling_apply(const Model *model, RowSet *set, int threads);
 /* Its two halves, each into an array that may be the set's own. */
 void scaling_of_inputs(const Model *model, const RowSet *set, double *inputs);
 void scaling_of_targets(const Model *model, const RowSet *set, double *targets);

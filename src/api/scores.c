@@ -85,11 +85,8 @@ static void add_row(Tally *tally, const double *targets, const double *outputs, 
 }
 
 static RowSet block_at(const Tally *tally, const RowSet *set, int64_t first) {
-    const Network *network = &tally->model->network;
-    return (RowSet){.count = smaller(tally->predictor.capacity, set->count - first),
-                    .inputs = set->inputs + first * network->inputs,
-                    .targets = set->targets + first * network->outputs,
-                    .weights = set->weights ? set->weights + first : NULL};
+    return set_part(set, &tally->model->network, first,
+                    smaller(tally->predictor.capacity, set->count - first));
 }
 
 /* The block's outputs are the predictor's mean. */
@@ -108,6 +105,8 @@ marq_status tally_add(Tally *tally, const RowSet *set, Error *error) {
                                         tally->model->weights, block.inputs, block.count,
                                         predictor->mean, error));
         add_block(tally, &block, block.targets);
+        Rows rows = set_rows(set);
+        rows_leave(&rows, first, first + block.count);
     }
     return MARQ_OK;
 }

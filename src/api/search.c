@@ -76,8 +76,8 @@ static marq_status plan(Study *study, const marq_settings *given, const char *fo
 
 /* All that the fits depend on, but for the rounding of the hardware. */
 static json_t *describe_study(const Study *study) {
-    static const char *const FREE[] = {"device", "threads",  "memory",       "reduce",
-                                       "resume", "ensemble", "ranks-per-fit"};
+    static const char *const FREE[] = {"device", "threads", "memory",   "scratch",
+                                       "reduce", "resume",  "ensemble", "ranks-per-fit"};
     /* With several methods, the first candidate's own defaults say nothing of the others'. */
     marq_settings shared = study->candidates.first;
     shared.method = MARQ_AUTO;

@@ -40,7 +40,22 @@ Rows set_rows(const RowSet *set) {
                   .first = set->first,
                   .inputs = set->inputs,
                   .targets = set->targets,
-                  .weights = set->weights};
+                  .weights = set->weights,
+                  .pager = set->pager};
+}
+
+RowSet set_part(const RowSet *set, const Network *network, int64_t first, int64_t count) {
+    return (RowSet){.count = count,
+                    .inputs = set->inputs + first * network->inputs,
+                    .targets = set->targets + first * network->outputs,
+                    .weights = set->weights ? set->weights + first : NULL};
+}
+
+void set_pass(const RowSet *set, int64_t n) {
+    if (!set->pager)
+        return;
+    Rows rows = set_rows(set);
+    rows_pass(&rows, n);
 }
 
 /* Faulting small pages in would take as long as reading the rows. */
@@ -66,33 +81,95 @@ marq_status set_code_row(RowSet *set, int64_t n, const Coder *coder, int64_t row
                      set->targets + n * network->outputs, set->weights ? set->weights + n : NULL);
 }
 
+/* Takes room for set->count rows, from set->pager if there is one. */
+static marq_status house(RowSet *set, const Network *network, bool weighted, Housing *housing,
+                         Error *error) {
+    if (!set->pager) {
+        set_take(set, network, weighted, &housing->arena);
+        return arena_check(&housing->arena, error);
+    }
+    TRY(pager_take(set->pager, set->count, network->inputs * sizeof(double), &set->inputs, error));
+    TRY(pager_take(set->pager, set->count, network->outputs * sizeof(double), &set->targets,
+                   error));
+    return weighted ? pager_take(set->pager, set->count, sizeof(double), &set->weights, error)
+                    : MARQ_OK;
+}
+
+static marq_status house_sets(marq_context *context, const Coder *coder, const Split *split,
+                              Housing *housing, RowSet sets[SET_COUNT]) {
+    const Network *network = &coder->model->network;
+    double row_bytes = sizeof(double) * (network->inputs + network->outputs + !!coder->weight);
+    Pager *pager = NULL;
+    TRY(housing_admit(housing, context, (double)coder->sheet->count * row_bytes, &pager,
+                      &context->error));
+    for (int s = 0; s < SET_COUNT; s++) {
+        if (split->sizes[s] == 0)
+            continue;
+        sets[s].pager = pager;
+        TRY(house(&sets[s], network, coder->weight != NULL, housing, &context->error));
+    }
+    return MARQ_OK;
+}
+
+/* Each value has an odd factor of its own, so the products do not wait for each other. */
+static uint64_t hash_values(uint64_t hash, const double *values, int count) {
+    uint64_t sum = 0, factor = 1;
+    for (int i = 0; i < count; i++) {
+        uint64_t bits = 1;
+        if (!isnan(values[i]))
+            memcpy(&bits, &values[i], sizeof bits);
+        factor += 0x3c6ef372fe94f82a;
+        bits = (bits ^ bits >> 32) * factor;
+        sum += bits ^ bits >> 29;
+    }
+    return scramble(hash, sum);
+}
+
+static uint64_t hash_row(const RowSet *set, int64_t n, const Network *network, int64_t row) {
+    uint64_t hash = scramble(0, (uint64_t)row + 1);
+    hash = hash_values(hash, set->inputs + n * network->inputs, network->inputs);
+    hash = hash_values(hash, set->targets + n * network->outputs, network->outputs);
+    return set->weights ? hash_values(hash, set->weights + n, 1) : hash;
+}
+
+uint64_t hash_of_all(Comm *comm, uint64_t sum) {
+    double halves[] = {(double)(sum >> 32), (double)(uint32_t)sum};
+    comm_reduce(comm, halves, 2, COMM_SUM);
+    return ((uint64_t)halves[0] << 32) + (uint64_t)halves[1];
+}
+
 typedef struct {
     const Coder *coder;
     const Split *split;
     RowSet *sets;
     int64_t filled[SET_COUNT];
-} Dealer;
+} Loader;
 
-static marq_status deal_row(void *user, int64_t row, const double *cells) {
-    Dealer *dealer = user;
-    SetName name = split_set(dealer->split, row);
-    return set_code_row(&dealer->sets[name], dealer->filled[name]++, dealer->coder, row, cells);
+static marq_status load_row(void *user, int64_t row, const double *cells) {
+    Loader *loader = user;
+    SetName name = split_set(loader->split, row);
+    RowSet *set = &loader->sets[name];
+    int64_t n = loader->filled[name]++;
+    TRY(set_code_row(set, n, loader->coder, row, cells));
+    set->hash += hash_row(set, n, &loader->coder->model->network, row);
+    set_pass(set, n);
+    return MARQ_OK;
 }
 
-marq_status sets_load(marq_context *context, const Coder *coder, const Split *split, Arena *arena,
-                      RowSet sets[SET_COUNT]) {
+marq_status sets_load(marq_context *context, const Coder *coder, const Split *split,
+                      Housing *housing, RowSet sets[SET_COUNT]) {
     Sheet *sheet = coder->sheet;
     for (int64_t n = 0; n < sheet->count; n++)
         sets[split_set(split, sheet->first + n)].count++;
-    for (int s = 0; s < SET_COUNT; s++) {
-        if (split->sizes[s] == 0)
-            continue;
-        comm_offsets(context->comm, sets[s].count, &sets[s].first, &sets[s].total);
-        set_take(&sets[s], &coder->model->network, coder->weight != NULL, arena);
-    }
-    AGREE(context, arena_check(arena, &context->error));
-    Dealer dealer = {coder, split, .sets = sets};
-    AGREE(context, sheet_scan(sheet, deal_row, &dealer, &context->error));
+    for (int s = 0; s < SET_COUNT; s++)
+        if (split->sizes[s] > 0)
+            comm_offsets(context->comm, sets[s].count, &sets[s].first, &sets[s].total);
+    AGREE(context, house_sets(context, coder, split, housing, sets));
+    Loader loader = {coder, split, .sets = sets};
+    AGREE(context, sheet_scan(sheet, load_row, &loader, &context->error));
+    for (int s = 0; s < SET_COUNT; s++)
+        if (split->sizes[s] > 0)
+            sets[s].hash = hash_of_all(context->comm, sets[s].hash);
     coder_note_missing(context, coder);
     return MARQ_OK;
 }
@@ -107,16 +184,20 @@ static void move_row(const RowSet *from, int64_t n, RowSet *to, int64_t place,
 }
 
 marq_status sets_hold_out(marq_context *context, RowSet sets[SET_COUNT], const bool *validates,
-                          const Network *network, Arena *arena) {
+                          const Network *network, Housing *housing) {
     RowSet all = sets[SET_TRAIN];
     for (int64_t n = 0; n < all.count; n++)
         sets[SET_VALIDATION].count += validates[all.first + n];
-    set_take(&sets[SET_VALIDATION], network, all.weights != NULL, arena);
-    AGREE(context, arena_check(arena, &context->error));
+    sets[SET_VALIDATION].pager = all.pager;
+    AGREE(context,
+          house(&sets[SET_VALIDATION], network, all.weights != NULL, housing, &context->error));
     sets[SET_TRAIN].count = sets[SET_VALIDATION].count = 0;
     for (int64_t n = 0; n < all.count; n++) {
         RowSet *set = &sets[validates[all.first + n] ? SET_VALIDATION : SET_TRAIN];
         move_row(&all, n, set, set->count++, network);
+        set_pass(&all, n);
+        if (set->pager && set->count % set->pager->leg_rows == 0)
+            set_pass(set, set->count - 1);
     }
     for (RowSet *set = sets + SET_VALIDATION; set < sets + SET_COUNT; set++)
         comm_offsets(context->comm, set->count, &set->first, &set->total);
@@ -132,9 +213,11 @@ bool set_row_counts(const RowSet *set, int64_t n, int outputs) {
 
 double set_mass(Comm *comm, const RowSet *set, int outputs) {
     double mass = 0;
-    for (int64_t n = 0; n < set->count; n++)
+    for (int64_t n = 0; n < set->count; n++) {
         if (set_row_counts(set, n, outputs))
             mass += set->weights ? set->weights[n] : 1;
+        set_pass(set, n);
+    }
     comm_reduce(comm, &mass, 1, COMM_SUM);
     return mass;
 }
@@ -145,11 +228,14 @@ void sets_raise_weights(Comm *comm, RowSet sets[SET_COUNT]) {
     for (int64_t n = 0; train->weights && n < train->count; n++) {
         sums[0] += train->weights[n];
         sums[1] += train->weights[n] > 0;
+        set_pass(train, n);
     }
     comm_reduce(comm, sums, 2, COMM_SUM);
     if (sums[0] >= sums[1])
         return;
     for (RowSet *set = sets; set < sets + SET_COUNT; set++)
-        for (int64_t n = 0; set->weights && n < set->count; n++)
+        for (int64_t n = 0; set->weights && n < set->count; n++) {
             set->weights[n] /= sums[0] / sums[1];
+            set_pass(set, n);
+        }
 }

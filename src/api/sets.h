@@ -3,6 +3,7 @@
 #define MARQ_API_SETS_H
 
 #include "api/coder.h"
+#include "api/housing.h"
 #include "core/rows.h"
 #include "core/shuffle.h"
 
@@ -11,6 +12,10 @@ typedef struct {
     int64_t count, first; /* as in Rows */
     int64_t total;        /* over all ranks */
     double *inputs, *targets, *weights;
+    Pager *pager; /* as in Rows */
+    /* Of the rows of all ranks, as they were coded, and their places in the file. Checkpoints hold
+     * it, so its formula cannot change. */
+    uint64_t hash;
 } RowSet;
 
 typedef enum { SET_TEST, SET_VALIDATION, SET_TRAIN, SET_COUNT } SetName;
@@ -32,6 +37,12 @@ Split split_off_test(int64_t rows, const uint8_t *sets);
 SetName split_set(const Split *split, int64_t row);
 
 Rows set_rows(const RowSet *set);
+/* Some consecutive rows, not copied. */
+RowSet set_part(const RowSet *set, const Network *network, int64_t first, int64_t count);
+/* As rows_pass. */
+void set_pass(const RowSet *set, int64_t n);
+/* Collective. The sum of the ranks' sums of hashes. */
+uint64_t hash_of_all(Comm *comm, uint64_t sum);
 
 /* Takes room for set->count rows. */
 void set_take(RowSet *set, const Network *network, bool weighted, Arena *arena);
@@ -40,13 +51,13 @@ marq_status set_code_row(RowSet *set, int64_t n, const Coder *coder, int64_t row
                          const double *cells);
 
 /* Collective. Reads and codes the coder's rows into each set to which the split gives any. */
-marq_status sets_load(marq_context *context, const Coder *coder, const Split *split, Arena *arena,
-                      RowSet sets[SET_COUNT]);
+marq_status sets_load(marq_context *context, const Coder *coder, const Split *split,
+                      Housing *housing, RowSet sets[SET_COUNT]);
 
 /* Collective. Moves the training rows that `validates` marks, a list over all ranks, to the empty
  * validation set. */
 marq_status sets_hold_out(marq_context *context, RowSet sets[SET_COUNT], const bool *validates,
-                          const Network *network, Arena *arena);
+                          const Network *network, Housing *housing);
 
 /* Whether the row has a weight above 0, and a target unless `outputs` is 0. */
 bool set_row_counts(const RowSet *set, int64_t n, int outputs);

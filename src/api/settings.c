@@ -1,5 +1,6 @@
 #include "api/settings.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/methods.h"
@@ -258,4 +259,9 @@ void settings_spell(const marq_settings *settings, const json_t *names, char *te
 
 int settings_threads(const marq_context *context, const marq_settings *settings) {
     return settings->threads ? (int)settings->threads : comm_cores(context->comm);
+}
+
+const char *settings_scratch(const marq_settings *settings) {
+    const char *folder = settings->scratch ? settings->scratch : getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
 }

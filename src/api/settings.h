@@ -35,5 +35,6 @@ void settings_spell(const marq_settings *settings, const json_t *names, char *te
 json_t *settings_json(const marq_settings *settings, unsigned use);
 
 int settings_threads(const marq_context *context, const marq_settings *settings);
+const char *settings_scratch(const marq_settings *settings);
 
 #endif

@@ -146,8 +146,10 @@ static marq_status deal_table(Study *study, Deck *deck, Arena *scratch) {
     int *mine = TAKE(scratch, int, table->count), *strata = TAKE(scratch, int, table->total);
     int *groups = study->groups ? TAKE(scratch, int, table->total) : NULL;
     AGREE(context, arena_check(scratch, &context->error));
-    for (int64_t n = 0; n < table->count; n++)
+    for (int64_t n = 0; n < table->count; n++) {
         mine[n] = stratum(study, n);
+        set_pass(table, n);
+    }
     comm_gather(context->comm, mine, table->count * sizeof *mine, strata);
     for (int64_t row = 0, n = 0; groups && row < study->training.rows; row++)
         if (study->final_set[row] != SET_TEST)
@@ -168,6 +170,7 @@ static void list_rows(Study *study, Fold *fold, int f, const bool *validates) {
     for (int s = 0; s < SET_COUNT; s++)
         fold->sets[s].count = 0;
     for (int64_t n = 0, row = table->first; n < table->count; n++, row++) {
+        set_pass(table, n);
         if (study->fold_of[row] != f &&
             !fold_teaches(study->settings.split == MARQ_FORWARD, study->fold_of[row], f))
             continue;
@@ -245,6 +248,7 @@ Rows study_rows(const Study *study, const Frame *frame, SetName set) {
     rows.targets = table->targets;
     rows.index = frame->fold->index[set];
     rows.stored = table->count;
+    rows.pager = table->pager;
     rows.raw = frame->raw;
     return rows;
 }
@@ -350,10 +354,9 @@ static uint64_t fingerprint(const Study *study) {
         hash = hash_numbers(hash, table->inputs + n * network->inputs, network->inputs);
         hash = hash_numbers(hash, table->targets + n * network->outputs, network->outputs);
         sum += table->weights ? hash_numbers(hash, table->weights + n, 1) : hash;
+        set_pass(table, n);
     }
-    double halves[] = {(double)(sum >> 32), (double)(uint32_t)sum};
-    comm_reduce(study->group, halves, 2, COMM_SUM);
-    return ((uint64_t)halves[0] << 32) + (uint64_t)halves[1];
+    return hash_of_all(study->group, sum);
 }
 
 static marq_status load_with(Study *study, Arena *scratch) {
@@ -391,5 +394,5 @@ marq_status study_divide(Study *study) {
         if (study->final_set[row] != SET_TEST)
             validates[n++] = study->final_set[row] == SET_VALIDATION;
     return sets_hold_out(study->context, training->sets, validates, &training->model->network,
-                         &training->arena);
+                         &training->housing);
 }

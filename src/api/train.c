@@ -307,6 +307,7 @@ void training_close(Training *training) {
     hardware_close(&training->backend);
     json_decref(training->lessons);
     sheet_close(&training->sheet);
+    housing_close(&training->housing);
     arena_free(&training->arena);
 }
 

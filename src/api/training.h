@@ -15,6 +15,7 @@ typedef struct {
     Arena arena;
     Sheet sheet;  /* open only while it is read */
     int64_t rows; /* of the data, over all ranks */
+    Housing housing;
     RowSet sets[SET_COUNT];
     bool validates; /* some validation row counts */
 

@@ -28,7 +28,29 @@ struct Device {
     int (*mark)(Device *);
     void (*release)(Device *, int mark);
     void (*clear)(Device *, void *memory, size_t bytes);
+
+    /* A GPU's only, for rows that stream through BAYS places in turn. `claim` waits until the work
+     * that was queued for the next bay is done, and returns its number; the `first` of a pass waits
+     * for all work. `send` then copies beside the other bays' work, and later work waits for it.
+     * Host memory that is sent from may change once its bay is claimed again. */
+    int (*claim)(Device *, bool first);
+    void (*send)(Device *, void *to, const void *host, size_t bytes);
+    /* Pins host memory until `release`, so that it is sent at the link's full rate, and kernels can
+     * read it where it is. It is no failure if that cannot be done. */
+    bool (*lock)(Device *, const void *host, size_t bytes);
+
+    /* Set by whoever runs the work, or NULL. The thread that calls an operation asks it every few
+     * tens of milliseconds. While it is true, long operations end early, with rubbish as results.
+     */
+    bool (*gives_up)(void *patron);
+    void *patron;
 };
+
+enum { BAYS = 3 };
+
+static inline bool device_gives_up(const Device *device) {
+    return device->gives_up && device->gives_up(device->patron);
+}
 
 /* Whether the device has failed so far. It does not wait. */
 static inline marq_status device_status(Device *device, Error *error) {
