@@ -1,17 +1,14 @@
-/* Joining and leaving a job, and collectives on host memory. */
+/* Joining and leaving a job. */
 #include "mpi/comm.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/clock.h"
 #include "mpi/cores.h"
 #include "mpi/launcher.h"
 #include "mpi/state.h"
 
-enum { PIECE_BYTES = 8 << 20, STRAGGLER_SECONDS = 5 };
-static const double LONGEST_DOZE_SECONDS = 0.001;
+enum { PIECE_BYTES = 8 << 20 };
 
 static bool mpi_started(void) {
     int started = 0;
@@ -51,14 +48,19 @@ static marq_status start_mpi(Comm *comm, Launcher launcher, Error *error) {
     return MARQ_OK;
 }
 
-static void join(Comm *comm, MPI_Comm ranks) {
+static marq_status join(Comm *comm, MPI_Comm ranks, Error *error) {
     MPI_Comm_size(ranks, &comm->size);
     if (comm->size == 1)
-        return;
+        return MARQ_OK;
     MPI_Comm_dup(ranks, &comm->world);
     /* A failed collective cannot be agreed, so no call below has a result to check. */
     MPI_Comm_set_errhandler(comm->world, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(comm->world, &comm->rank);
+    MPI_Comm_dup(comm->world, &comm->distress);
+    comm->shares = calloc(2 * (size_t)comm->size, sizeof *comm->shares);
+    comm->inbox = malloc(INBOX_BYTES);
+    bool ready = comm->shares && comm->inbox;
+    return comm_agree(comm, ready ? MARQ_OK : FAILURE(error, "out of memory"), error);
 }
 
 static marq_status join_world(Comm *comm, Launcher launcher, Error *error) {
@@ -66,7 +68,7 @@ static marq_status join_world(Comm *comm, Launcher launcher, Error *error) {
         return FAILURE(error, "MPI has been finalised, and cannot start again in this process");
     if (!mpi_started())
         TRY(start_mpi(comm, launcher, error));
-    join(comm, MPI_COMM_WORLD);
+    TRY(join(comm, MPI_COMM_WORLD, error));
     bool apart = comm->size == 1 && launcher.tasks > 1;
     return apart ? refuse_unconnected(launcher.tasks, error) : MARQ_OK;
 }
@@ -81,8 +83,7 @@ static marq_status join_callers(Comm *comm, int handle, Error *error) {
         return BAD_INPUT(error, "%d is not the Fortran handle of a communicator", handle);
     if (between)
         return BAD_INPUT(error, "marq cannot work on an intercommunicator");
-    join(comm, ranks);
-    return MARQ_OK;
+    return join(comm, ranks, error);
 }
 
 static void survey_host(Comm *comm) {
@@ -105,6 +106,7 @@ static marq_status make_lone(Comm **comm, Error *error) {
     if (!*comm)
         return FAILURE(error, "out of memory");
     **comm = (Comm){.size = 1, .local_size = 1, .piece_bytes = PIECE_BYTES};
+    ledger_restart(*comm, ACTIVITY_OTHER);
     return MARQ_OK;
 }
 
@@ -144,20 +146,31 @@ marq_status comm_split(Comm *comm, int ranks, Comm **group, Error *error) {
                    .local_size = comm->local_size,
                    .cores = comm->cores,
                    .job = comm,
+                   .shares = comm->shares,
+                   .inbox = comm->inbox,
                    .piece_bytes = comm->piece_bytes};
     if (ranks > 1)
         MPI_Comm_split(comm->world, comm->rank / ranks, comm->rank, &made->world);
     return MARQ_OK;
 }
 
+static void leave_job(Comm *comm) {
+    if (comm->size > 1 && !mpi_finished())
+        MPI_Comm_free(&comm->distress);
+    free(comm->shares);
+    free(comm->inbox);
+}
+
 void comm_close(Comm *comm) {
     if (!comm)
         return;
     if (comm->abandoned && !comm->job)
-        MPI_Abort(comm->world, MARQ_FAILED);
+        comm_abort(comm);
     comm_detach(comm);
     if (comm->size > 1 && !comm->abandoned && !mpi_finished())
         MPI_Comm_free(&comm->world);
+    if (!comm->job)
+        leave_job(comm);
     /* MPI starts only once in a process, so it must outlive this Comm. Registering no sooner lets
      * a rank that exits in mid-job end the job, where MPI_Finalize would wait for the others. */
     if (comm->started_mpi && atexit(finish_mpi) != 0)
@@ -183,113 +196,4 @@ int comm_local_size(const Comm *comm) {
 
 int comm_cores(const Comm *comm) {
     return comm->cores;
-}
-
-void comm_abandon(Comm *comm) {
-    comm->abandoned = comm->size > 1;
-    if (comm->abandoned && comm->job)
-        comm->job->abandoned = true;
-}
-
-bool comm_abandoned(const Comm *comm) {
-    return comm->abandoned;
-}
-
-marq_status comm_agree(Comm *comm, marq_status status, Error *error) {
-    if (comm->size == 1 || comm->abandoned)
-        return status;
-    struct {
-        int rank, status;
-    } first = {status == MARQ_OK ? comm->size : comm->rank, (int)status};
-    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_2INT, MPI_MINLOC, comm->world);
-    if (first.rank < comm->size)
-        MPI_Bcast(error->message, sizeof error->message, MPI_CHAR, first.rank, comm->world);
-    return (marq_status)first.status;
-}
-
-marq_status comm_agree_or_abandon(Comm *comm, marq_status status, Error *error) {
-    MPI_Request barrier;
-    MPI_Ibarrier(comm->world, &barrier);
-    double deadline = clock_seconds() + STRAGGLER_SECONDS;
-    int arrived = 0;
-    while (!arrived && (status == MARQ_OK || clock_seconds() < deadline))
-        MPI_Test(&barrier, &arrived, MPI_STATUS_IGNORE);
-    if (!arrived)
-        comm_abandon(comm);
-    return comm_agree(comm, status, error);
-}
-
-void comm_doze(double since) {
-    double seconds = fmin((clock_seconds() - since) / 8, LONGEST_DOZE_SECONDS);
-    nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
-}
-
-void comm_rest(Comm *comm) {
-    if (comm->size == 1 || comm->abandoned)
-        return;
-    MPI_Request barrier;
-    MPI_Ibarrier(comm->world, &barrier);
-    double since = clock_seconds();
-    int arrived = 0;
-    while (MPI_Test(&barrier, &arrived, MPI_STATUS_IGNORE), !arrived)
-        comm_doze(since);
-}
-
-/* Not MPI_Allreduce, which may round differently on each rank, and then ranks decide differently.
- */
-void comm_reduce_bytes(Comm *comm, char *values, size_t bytes, bool single,
-                       CommOperation operation) {
-    if (comm->size == 1)
-        return;
-    const MPI_Op operations[] = {[COMM_SUM] = MPI_SUM, [COMM_MIN] = MPI_MIN, [COMM_MAX] = MPI_MAX};
-    MPI_Datatype type = single ? MPI_FLOAT : MPI_DOUBLE;
-    for (size_t done = 0; done < bytes; done += comm->piece_bytes) {
-        char *piece = values + done;
-        int length = (int)(comm_piece(comm, done, bytes) / comm_real_size(single));
-        bool root = comm->rank == 0;
-        MPI_Reduce(root ? MPI_IN_PLACE : piece, root ? piece : NULL, length, type,
-                   operations[operation], 0, comm->world);
-        MPI_Bcast(piece, length, type, 0, comm->world);
-    }
-}
-
-void comm_reduce(Comm *comm, double *values, int64_t count, CommOperation operation) {
-    comm_reduce_bytes(comm, (char *)values, (size_t)count * sizeof *values, false, operation);
-}
-
-static void broadcast_from(Comm *comm, int root, void *data, size_t bytes) {
-    if (comm->size == 1)
-        return;
-    for (size_t done = 0; done < bytes; done += comm->piece_bytes)
-        MPI_Bcast((char *)data + done, (int)comm_piece(comm, done, bytes), MPI_BYTE, root,
-                  comm->world);
-}
-
-void comm_broadcast(Comm *comm, void *data, size_t bytes) {
-    broadcast_from(comm, 0, data, bytes);
-}
-
-void comm_offsets(Comm *comm, int64_t count, int64_t *before, int64_t *total) {
-    int64_t through = count;
-    *total = count;
-    if (comm->size > 1) {
-        MPI_Scan(&count, &through, 1, MPI_INT64_T, MPI_SUM, comm->world);
-        MPI_Allreduce(&count, total, 1, MPI_INT64_T, MPI_SUM, comm->world);
-    }
-    *before = through - count;
-}
-
-/* A broadcast from each rank in turn, since MPI_Allgatherv's offsets are only ints. */
-void comm_gather(Comm *comm, const void *mine, size_t bytes, void *all) {
-    char *next = all;
-    for (int rank = 0; rank < comm->size; rank++) {
-        size_t share = bytes;
-        broadcast_from(comm, rank, &share, sizeof share);
-        if (share == 0)
-            continue;
-        if (rank == comm->rank)
-            memcpy(next, mine, share);
-        broadcast_from(comm, rank, next, share);
-        next += share;
-    }
 }

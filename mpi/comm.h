@@ -33,10 +33,13 @@ int comm_cores(const Comm *comm);
 /* Every rank returns the status, and holds the message, of the lowest rank that failed. */
 marq_status comm_agree(Comm *comm, marq_status status, Error *error);
 /* For a failure that cannot be agreed, because the other ranks are inside other collectives:
- * comm_close then aborts the whole job, so report the failure first, whatever the rank. From then
+ * comm_close then aborts the whole job, so first report the failure if comm_reports. From then
  * on comm_agree returns its argument. With one rank it does nothing. */
 void comm_abandon(Comm *comm);
 bool comm_abandoned(const Comm *comm);
+/* Not collective, and for a job, not a group. Whether this rank should report a failure: rank 0, or
+ * one of those that have abandoned the job. */
+bool comm_reports(Comm *comm);
 
 /* Sleeps until every rank has called it. The other collectives spin while they wait. */
 void comm_rest(Comm *comm);

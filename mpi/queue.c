@@ -217,8 +217,10 @@ bool queue_close(Queue *queue) {
     Comm *comm = queue->comm;
     bool halted = true;
     if (!comm->abandoned) {
+        Activity before = ledger_communicate(comm);
         if (comm->rank % queue->work.ranks == 0)
             leave(queue);
+        ledger_turn(comm, before);
         comm_rest(comm);
         halted = queue->halted;
         comm_broadcast(comm, &halted, sizeof halted);

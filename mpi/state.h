@@ -3,9 +3,23 @@
 #define MARQ_MPI_STATE_H
 
 #include <mpi.h>
+#include <stdatomic.h>
 
 #include "mpi/comm.h"
+#include "mpi/ledger.h"
 #include "mpi/nccl_group.h"
+
+enum { INBOX_BYTES = 256 << 10 };
+
+typedef enum { NO_ROUND, TIMED_ROUND, UNTIMED_ROUND, ROUND_KINDS } RoundKind;
+
+typedef struct {
+    Activity activity;
+    RoundKind round;
+    double since, next_timed; /* by clock_seconds */
+    double seconds[ROUND_KINDS][ACTIVITY_COUNT];
+    bool lumped[ACTIVITY_COUNT];
+} Ledger;
 
 struct Comm {
     MPI_Comm world; /* a duplicate; only valid if size > 1 */
@@ -15,12 +29,24 @@ struct Comm {
     /* The largest message, a multiple of 8 bytes and the same on all ranks. It keeps counts within
      * an int, and bounds both MPI's temporary memory and `staging`. */
     size_t piece_bytes;
+    /* A group borrows its job's. */
+    int *shares; /* two for each rank */
+    char *inbox;
+
+    /* Only a job's are used. */
+    MPI_Comm distress; /* another duplicate, for after the job is abandoned */
+    enum { UNDECIDED, SPEAKS, YIELDS } voice;
+    Ledger ledger;
+    int64_t waits;
+    _Atomic int64_t wait_number;
 
     Device *device;
     bool shares_gpu;
     NcclGroup *nccl;  /* or NULL, if sums go through MPI */
     int nccl_timeout; /* seconds, or 0 for none */
     void *staging;    /* one piece of host memory, if a GPU's sums go through MPI */
+    bool stalled;     /* NCCL has failed or timed out, for this reason: */
+    Error stall;
 };
 
 /* The length of the piece that starts `done` bytes into a message. */
@@ -42,5 +68,17 @@ void comm_doze(double since);
 /* comm_agree after a step that can block some ranks for ever when it fails on others. A rank that
  * failed waits a few seconds for the rest, and abandons the job if they do not come. */
 marq_status comm_agree_or_abandon(Comm *comm, marq_status status, Error *error);
+
+/* Ends the whole job, once the rank that reports the failure has had time to. */
+void comm_abort(const Comm *comm);
+
+/* comm_wait, leaving any failure for the next one to report. */
+void comm_settle(Comm *comm);
+
+/* Turns to communication if the rank is training, and returns the activity before. */
+Activity ledger_communicate(Comm *comm);
+/* The same, and the turn back, around an MPI collective in which no rank should wait for long. */
+Activity ledger_meet(Comm *comm);
+void ledger_part(Comm *comm, Activity before);
 
 #endif

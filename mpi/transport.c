@@ -104,7 +104,7 @@ void comm_detach(Comm *comm) {
     free(comm->staging);
     comm->staging = NULL;
     comm->device = NULL;
-    comm->shares_gpu = false;
+    comm->shares_gpu = comm->stalled = false;
 }
 
 const char *comm_transport(const Comm *comm) {
@@ -117,18 +117,27 @@ bool comm_shares_gpu(const Comm *comm) {
     return comm->shares_gpu;
 }
 
+/* The first copy would wait for the device's work anyway, and that is not communication. */
+static Activity begin_staging(Comm *comm) {
+    comm_settle(comm);
+    return ledger_communicate(comm);
+}
+
 /* The staged functions cut a message exactly as the host's do, so a job may mix CPUs and GPUs. A
  * failed device still takes part, so that no rank hangs before comm_wait reports it. */
 static void staged_sum(Comm *comm, char *values, size_t bytes, bool single) {
+    Activity before = begin_staging(comm);
     for (size_t done = 0; done < bytes; done += comm->piece_bytes) {
         size_t piece = comm_piece(comm, done, bytes);
         comm->device->download(comm->device, comm->staging, values + done, piece);
         comm_reduce_bytes(comm, comm->staging, piece, single, COMM_SUM);
         comm->device->upload(comm->device, values + done, comm->staging, piece);
     }
+    ledger_turn(comm, before);
 }
 
 static void staged_broadcast(Comm *comm, char *data, size_t bytes) {
+    Activity before = begin_staging(comm);
     for (size_t done = 0; done < bytes; done += comm->piece_bytes) {
         size_t piece = comm_piece(comm, done, bytes);
         if (comm->rank == 0)
@@ -137,6 +146,7 @@ static void staged_broadcast(Comm *comm, char *data, size_t bytes) {
         if (comm->rank != 0)
             comm->device->upload(comm->device, data + done, comm->staging, piece);
     }
+    ledger_turn(comm, before);
 }
 
 void comm_stream_sum(Comm *comm, void *values, int64_t count, bool single, void *stream) {
@@ -154,21 +164,32 @@ bool comm_queues(const Comm *comm) {
 }
 
 void comm_replayed(Comm *comm) {
-    if (comm->nccl)
-        nccl_expect(comm->nccl);
+    if (!comm->nccl)
+        return;
+    nccl_expect(comm->nccl);
+    ledger_lump(comm, ACTIVITY_COMMUNICATION);
 }
 
 void comm_device_sum(Comm *comm, double *values, int64_t count) {
-    comm_stream_sum(comm, values, count, false, comm->nccl ? comm->device->stream : NULL);
+    if (!comm->nccl) {
+        comm_stream_sum(comm, values, count, false, NULL);
+        return;
+    }
+    Activity before = ledger_communicate(comm);
+    comm_stream_sum(comm, values, count, false, comm->device->stream);
+    ledger_turn(comm, before);
 }
 
 void comm_device_broadcast(Comm *comm, void *data, size_t bytes) {
-    if (comm->nccl)
+    if (comm->nccl) {
+        Activity before = ledger_communicate(comm);
         nccl_broadcast(comm->nccl, data, bytes, comm->device->stream);
-    else if (comm->staging)
+        ledger_turn(comm, before);
+    } else if (comm->staging) {
         staged_broadcast(comm, data, bytes);
-    else
+    } else {
         comm_broadcast(comm, data, bytes);
+    }
 }
 
 static marq_status watch_nccl(Comm *comm, bool idle, double waited, Error *error) {
@@ -179,8 +200,11 @@ static marq_status watch_nccl(Comm *comm, bool idle, double waited, Error *error
                          "rank %d waited %d s for a NCCL collective: another rank or the network "
                          "has stalled. " TIMEOUT_VARIABLE " sets this limit, in seconds",
                          comm->rank, comm->nccl_timeout);
-    if (status != MARQ_OK)
+    if (status != MARQ_OK) {
+        comm->stalled = true;
+        comm->stall = *error;
         comm_abandon(comm);
+    }
     return status;
 }
 
@@ -191,15 +215,24 @@ static void back_off(double waited) {
 }
 
 marq_status comm_wait(Comm *comm, Error *error) {
-    double start = clock_seconds();
-    for (;;) {
+    if (comm->stalled)
+        return FAILURE(error, "%s", comm->stall.message);
+    for (double waited = 0, last = clock_seconds();;) {
         bool idle = false;
         TRY(comm->device->poll(comm->device, &idle, error));
-        double waited = clock_seconds() - start;
+        /* A longer gap between two polls means that the job was suspended. */
+        double now = clock_seconds();
+        waited += fmin(now - last, 1);
+        last = now;
         if (comm->nccl)
             TRY(watch_nccl(comm, idle, waited, error));
         if (idle)
             return MARQ_OK;
         back_off(waited);
     }
+}
+
+void comm_settle(Comm *comm) {
+    Error unused;
+    comm_wait(comm, &unused);
 }

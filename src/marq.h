@@ -265,8 +265,8 @@ MARQ_API void marq_close(marq_context *context);
 MARQ_API int marq_rank(const marq_context *context);
 MARQ_API int marq_ranks(const marq_context *context);
 MARQ_API const char *marq_message(const marq_context *context);
-/* Whether this rank should show a failure's message: rank 0, or a rank whose failure the others
- * could not be told of. In that case marq_close aborts the job. */
+/* Whether this rank should show a failure's message: rank 0, or one of the ranks whose failure
+ * the others could not be told of. In that case marq_close aborts the job. */
 MARQ_API bool marq_should_report(const marq_context *context);
 /* The full result of the last train, search, predict_file, evaluate, inspect or example, as a JSON
  * object. It is on rank 0, and valid until the next such call. */
@@ -274,6 +274,14 @@ MARQ_API const char *marq_json(const marq_context *context);
 /* `note` is called on rank 0 with what a user should know, such as a column that was left out. */
 MARQ_API void marq_on_note(marq_context *context, void (*note)(void *user, const char *text),
                            void *user);
+
+/* `show` is called on rank 0 before training, with the JSON object that the result will have as
+ * "layout": each rank's host, device, rows and planned memory. */
+MARQ_API void marq_on_layout(marq_context *context, void (*show)(void *user, const char *json),
+                             void *user);
+/* Any thread may call this, while another uses the context. While training waits in MPI for other
+ * ranks it is a number that no other wait has, and else 0. One that lasts shows a stalled job. */
+MARQ_API int64_t marq_waiting(const marq_context *context);
 
 MARQ_API marq_settings marq_defaults(void);
 /* Sets the option `name` from text, as the command does. The context keeps a copy of the text.

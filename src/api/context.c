@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "mpi/ledger.h"
+
 const char *marq_version(void) {
     return MARQ_VERSION;
 }
@@ -13,6 +15,7 @@ marq_status marq_open(marq_context **opened, bool alone) {
     if (!context)
         return MARQ_FAILED;
     TRY(comm_open(&context->comm, alone, &context->error));
+    context->job = context->comm;
     return context_agree(context, comm_open(&context->solo, true, &context->error));
 }
 
@@ -25,6 +28,7 @@ void marq_close(marq_context *context) {
         comm_close(context->comm);
     arena_free(&context->texts);
     free(context->json);
+    json_decref(context->layout);
     free(context);
 }
 
@@ -41,7 +45,7 @@ const char *marq_message(const marq_context *context) {
 }
 
 bool marq_should_report(const marq_context *context) {
-    return !context || !context->comm || marq_rank(context) == 0 || comm_abandoned(context->comm);
+    return !context || !context->comm || comm_reports(context->comm);
 }
 
 const char *marq_json(const marq_context *context) {
@@ -51,6 +55,15 @@ const char *marq_json(const marq_context *context) {
 void marq_on_note(marq_context *context, void (*note)(void *user, const char *text), void *user) {
     context->note = note;
     context->user = user;
+}
+
+void marq_on_layout(marq_context *context, void (*show)(void *user, const char *json), void *user) {
+    context->show_layout = show;
+    context->layout_user = user;
+}
+
+int64_t marq_waiting(const marq_context *context) {
+    return ledger_wait_number(context->job);
 }
 
 marq_status context_agree(marq_context *context, marq_status status) {

@@ -9,12 +9,19 @@
 
 struct marq_context {
     Comm *comm;
+    Comm *job;  /* all ranks, even while `comm` is fewer */
     Comm *solo; /* this rank as a job of its own */
     Error error;
     Arena texts; /* of marq_set */
     char *json;
     void (*note)(void *user, const char *text);
     void *user;
+
+    /* See usage.h. */
+    bool announced;
+    json_t *layout; /* on rank 0 */
+    void (*show_layout)(void *user, const char *json);
+    void *layout_user;
 };
 
 struct marq_model {

@@ -1,6 +1,7 @@
 #include "api/hardware.h"
 
 #include "api/settings.h"
+#include "mpi/ledger.h"
 
 static marq_status open_gpu(marq_context *context, int threads, Backend **backend) {
     AGREE(context, gpu_open(comm_local_rank(context->comm), backend, &context->error));
@@ -48,6 +49,7 @@ static bool move_to_gpu(marq_context *context, const Workload *workload, Backend
 
 marq_status hardware_choose(marq_context *context, const marq_settings *settings,
                             const Workload *workload, Backend **backend) {
+    ledger_turn(context->comm, ACTIVITY_OTHER);
     TRY(hardware_open(context, settings, backend));
     if (settings->device == MARQ_DEVICE_AUTO && move_to_gpu(context, workload, backend))
         return MARQ_OK;

@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "api/text.h"
 #include "api/training.h"
+#include "api/usage.h"
 #include "core/names.h"
 #include "som/score.h"
 
@@ -21,7 +22,7 @@ static double estimate(void *user, const Rates *rates, bool on_host) {
 }
 
 static marq_status ready(void *user, Backend *backend) {
-    const Mapping *mapping = user;
+    Mapping *mapping = user;
     marq_context *context = mapping->training->context;
     /* Online, nothing is summed on the devices. */
     marq_reduce reduce =
@@ -55,6 +56,7 @@ static marq_status fit(Mapping *mapping) {
                               "--mode batch trains on all ranks");
     else
         training_note_transport(training);
+    TRY(usage_announce(training, &training->backend->device, job->bytes));
     job->observe = training_observe;
     job->attend = training_attend;
     job->user = training;

@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "api/study.h"
 #include "api/text.h"
+#include "api/usage.h"
 #include "core/names.h"
 #include "io/model_file.h"
 
@@ -252,19 +253,22 @@ static marq_status search(Study *study, const marq_settings *settings, const cha
     TRY(study_load(study));
     TRY(study_open_device(study));
     study->settings.device = study->backend->device.is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU;
+    study->training.transport = comm_transport(study->group);
+    TRY(usage_announce(&study->training, &study->backend->device, NAN));
     ON_FIRST_RANK(study, open_folder(study));
     TRY(study_run(study));
     close_device(study);
     if (!study->halted)
         TRY(conclude(study, folder != NULL));
     ON_FIRST_RANK(study, publish(study));
-    return MARQ_OK;
+    return usage_publish(context);
 }
 
 marq_status marq_search(marq_context *context, const marq_data *data, const marq_settings *settings,
                         const char *folder, bool *finished) {
     Model model = {0};
     Study study = {context, context->comm, .training = {context, data, .model = &model}};
+    usage_begin(context);
     marq_status status = search(&study, settings, folder);
     if (finished)
         *finished = status == MARQ_OK && !study.halted;

@@ -12,6 +12,7 @@
 #include "api/stack.h"
 #include "api/text.h"
 #include "api/training.h"
+#include "api/usage.h"
 #include "core/names.h"
 
 /* A falling rate does its best work at the end, so by default nothing cuts it short. */
@@ -127,6 +128,7 @@ void training_note_transport(Training *training) {
 static marq_status run(Training *training, const Job *job) {
     marq_context *context = training->context;
     training_note_transport(training);
+    TRY(usage_announce(training, &training->backend->device, training->plan.bytes));
     Watch watch = {training->settings.time_limit, training_observe, training, training_attend,
                    observe_pretraining};
     training->settings.precision =
@@ -351,7 +353,10 @@ static marq_status make_model(marq_context *context, const marq_data *data,
                               marq_result *result) {
     *model = calloc(1, sizeof **model);
     Training training = {context, data, .model = *model ? &(*model)->core : NULL};
+    usage_begin(context);
     marq_status status = train(&training, settings, map);
+    if (status == MARQ_OK)
+        status = usage_publish(context);
     training_close(&training);
     if (status != MARQ_OK) {
         marq_free(*model);

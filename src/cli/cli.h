@@ -70,6 +70,9 @@ void print_search(const json_t *result);
 void print_evaluation(const json_t *result);
 void print_conversion(const json_t *result);
 void print_inspection(const json_t *result);
+void print_spending(const json_t *result);
+/* For marq_on_layout. */
+void print_layout(void *user, const char *json);
 
 /* The progress line, and the signals that stop training. */
 typedef struct {

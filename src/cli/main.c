@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "cli/cli.h"
+#include "cli/watchdog.h"
 
 static const Command COMMANDS[] = {
     {"train", "DATA", 1, "fit a network to a data file",
@@ -63,9 +64,17 @@ static int run_command(Call *call, int argc, char **argv) {
     CHECK(parse_arguments(call, argc, argv));
     if (call->help && marq_rank(call->context) == 0)
         print_command_help(call->command);
-    if (!call->quiet)
+    if (call->help)
+        return MARQ_OK;
+    if (!call->quiet) {
         marq_on_note(call->context, print_note, NULL);
-    return call->help ? MARQ_OK : call->command->run(call);
+        marq_on_layout(call->context, print_layout, NULL);
+    }
+    Watchdog watchdog;
+    CHECK(watchdog_start(&watchdog, call));
+    int status = call->command->run(call);
+    watchdog_stop(&watchdog);
+    return status;
 }
 
 static int dispatch(Call *call, int argc, char **argv) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/members.h"
 
 enum { MOST_RANKED = 40, MOST_LISTED = 12, LEAST_NAME_WIDTH = 4, MOST_NAME_WIDTH = 40 };
 
@@ -24,15 +25,6 @@ int show_result(Call *call, void (*print)(const json_t *result)) {
     }
     json_decref(result);
     return MARQ_OK;
-}
-
-static double number(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-static const char *text(const json_t *object, const char *key) {
-    const char *value = json_string_value(json_object_get(object, key));
-    return value ? value : "";
 }
 
 /* Text from a file must not steer the terminal. Returns how many characters it shows. */
@@ -194,6 +186,7 @@ static void print_outcome(const json_t *result) {
 void print_training(const json_t *result) {
     (is_map(result) ? print_map : print_network)(result);
     print_outcome(result);
+    print_spending(result);
 }
 
 /* The widths, and whatever else the search varied. */
@@ -268,6 +261,7 @@ void print_search(const json_t *result) {
     print_candidate(result, json_object_get(result, "smallest"));
     puts(" (within one standard error of the best)");
     print_effort(result);
+    print_spending(result);
     const json_t *test = json_object_get(json_object_get(result, "ensemble"), "test");
     if (number(test, "rows") > 0) {
         printf("ensemble    test: ");

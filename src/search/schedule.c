@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mpi/ledger.h"
 #include "mpi/queue.h"
 
 /* More fits than this would only take memory, since these fill any GPU. */
@@ -179,6 +180,9 @@ static marq_status work(Shift *shift, int64_t count, Arena *arena, double *secon
                         Error *error) {
     const Schedule *schedule = shift->schedule;
     Feed feed = make_feed(shift, count);
+    /* Fits that run together are not timed one by one. */
+    if (!schedule->train && comm_size(schedule->group) == 1)
+        ledger_lump(schedule->comm, ACTIVITY_SOLVING);
     Queue *queue = NULL;
     TRY(open_queue(shift, count, &feed, arena, &queue, error));
     shift->queue = comm_rank(schedule->group) == 0 ? queue : NULL;
@@ -203,7 +207,9 @@ marq_status schedule_run(const Schedule *schedule, Task *tasks, int64_t count, d
     Shift shift = {.schedule = schedule, .tasks = tasks};
     Arena arena = {0};
     double spent = 0;
+    Activity before = ledger_turn(schedule->comm, ACTIVITY_COMPUTE);
     marq_status status = work(&shift, count, &arena, &spent, halted, error);
+    ledger_turn(schedule->comm, before);
     arena_free(&arena);
     TRY(status);
     comm_reduce(schedule->comm, &spent, 1, COMM_MAX);

@@ -1,4 +1,5 @@
 /* A batch epoch: find the winners, sum the rows by winner and over the ranks, and smooth. */
+#include "mpi/ledger.h"
 #include "som/trainer.h"
 
 /* A Gaussian is cut off below this, so that the product of two taps is far from underflow. */
@@ -91,7 +92,9 @@ marq_status batch_epoch(Trainer *trainer, double *travel) {
     replica_clear(&trainer->replica, map->sums, (map_sum_count(map) + 1) * sizeof(double));
     add_rows(trainer);
     comm_device_sum(trainer->comm, map->sums, map_sum_count(map) + 1);
+    Activity before = ledger_turn(trainer->comm, ACTIVITY_SOLVING);
     backend->maps.smooth(backend, map);
+    ledger_turn(trainer->comm, before);
     /* Unlike processors could round the smoothing differently, and drift apart. */
     comm_device_broadcast(trainer->comm, map->codes,
                           sizeof(float) * lattice_nodes(map->lattice) * map_stride(map));

@@ -77,9 +77,11 @@ static Replica describe(Backend *backend, const SomJob *job) {
     return replica;
 }
 
-marq_status som_check_size(Comm *comm, Backend *backend, const SomJob *job, Error *error) {
+marq_status som_check_size(Comm *comm, Backend *backend, SomJob *job, Error *error) {
     Replica replica = describe(backend, job);
-    return comm_agree(comm, plan(comm, job, job->rows.count, &replica, error), error);
+    TRY(comm_agree(comm, plan(comm, job, job->rows.count, &replica, error), error));
+    job->bytes = replica_bytes(replica);
+    return MARQ_OK;
 }
 
 static marq_status list_rows(Trainer *trainer) {

@@ -54,7 +54,7 @@ double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *
 
 /* Refuses a map that is too large for the memory, with the sizes. It needs only the model's
  * lattice, variables and count of inputs. */
-marq_status som_check_size(Comm *comm, Backend *backend, const SomJob *job, Error *error);
+marq_status som_check_size(Comm *comm, Backend *backend, SomJob *job, Error *error);
 
 /* `comm` must be attached to the back end's device. The status is agreed, unless comm_abandoned
  * says otherwise. */

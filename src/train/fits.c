@@ -1,6 +1,7 @@
 #include "train/fits.h"
 
 #include "kernels/pairs.h"
+#include "mpi/ledger.h"
 #include "train/cost.h"
 #include "train/totals.h"
 
@@ -189,8 +190,28 @@ void fits_close(Fits *fits) {
     store_close(&fits->store);
 }
 
+/* Whether each rank does the operation on its own rows, and not all of it. */
+static bool is_shared_out(const Fits *fits, Operation operation) {
+    switch (operation) {
+    case OP_GRADIENT:
+    case OP_SURVEY:
+    case OP_DIAGONAL:
+    case OP_NORMAL_MATRIX:
+    case OP_PROBE:
+    case OP_SCORE:
+    case OP_EVALUATE:
+    case OP_PRODUCT:
+        return true;
+    default:
+        return operation == OP_BEND && fits->fits->system != SYSTEM_DUAL;
+    }
+}
+
 void fits_run(const Fits *fits, Operation operation) {
+    Activity before = ledger_turn(fits->comm, is_shared_out(fits, operation) ? ACTIVITY_COMPUTE
+                                                                             : ACTIVITY_SOLVING);
     fits->backend->run(fits->set, operation);
+    ledger_turn(fits->comm, before);
 }
 
 marq_status fits_look(Fits *fits, Error *error) {
