@@ -66,6 +66,7 @@ marq_layer(marq_som src/som marq_cpu marq_mpi)
 marq_layer(marq_search src/search marq_train marq_som)
 marq_layer(marq_io io marq_core ${HDF5_HL_LIBRARIES} ${HDF5_LIBRARIES} ZLIB::ZLIB OpenMP::OpenMP_C)
 target_include_directories(marq_io SYSTEM PUBLIC ${HDF5_INCLUDE_DIRS})
+include(io/templates/embed.cmake)
 add_subdirectory(kernels/cpu)
 
 file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)

@@ -232,6 +232,7 @@ typedef struct {
     double radius, final_radius, final_rate;           /* 0: the default */
 
     const char *scratch; /* a folder */
+    const char *name; /* what the identifiers of exported code start with */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -354,8 +355,9 @@ MARQ_API marq_status marq_predict_file(marq_context *context, const marq_model *
 /* Rank 0 writes the file, whole or not at all. */
 MARQ_API marq_status marq_save(marq_context *context, const marq_model *model, const char *path);
 MARQ_API marq_status marq_load(marq_context *context, const char *path, marq_model **model);
-/* Rank 0 writes the model in another format: for a map "wts", "umx", or "bm", which lists the
- * winners of `data`. A NULL format is the ending of `path`; NULL data is the training file. */
+/* Rank 0 writes the model in another format: for a network or an ensemble "c", "h", "fortran" or
+ * "onnx"; for a map "wts", "umx", or "bm", which lists the winners of `data`. A NULL format goes by
+ * the ending of `path`; NULL data is the training file. */
 MARQ_API marq_status marq_export(marq_context *context, const marq_model *model, const char *format,
                                  const marq_data *data, const marq_settings *settings,
                                  const char *path);

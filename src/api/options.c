@@ -119,9 +119,9 @@ const Option OPTIONS[] = {
      MAP, CHOICE(map_start, MAP_START_NAMES), .methods = MAPS},
 
     {"Training", "method", "NAME", "how to train", VARY, CHOICE(method, METHOD_NAMES)},
-    {0, "precision", "NAME", "of the arithmetic; only sgd and adam have a choice (default: "
-     "float64; for those, tf32 on a GPU and float32 on a CPU; float32 for maps)", VARY | SOM,
-     CHOICE(precision, PRECISION_NAMES)},
+    {0, "precision", "NAME", "of the arithmetic; only sgd, adam and exports have a choice "
+     "(default: float64; for sgd and adam, tf32 on a GPU and float32 on a CPU; float32 for maps)",
+     VARY | SOM | MARQ_FOR_EXPORT, CHOICE(precision, PRECISION_NAMES)},
     {0, "rate", "R", "the learning rate; for rprop, the first step (default: by method; 0.5 "
      "for an online map)", VARY | SOM,
      FIELD(rate, NUMBER), .range = POSITIVE,
@@ -210,6 +210,9 @@ const Option OPTIONS[] = {
      FIELD(inputs_path, TEXT)},
     {0, "targets-path", "PATH", "within an HDF5 file (default: /targets)", READ,
      FIELD(targets_path, TEXT)},
+
+    {"Code", "name", "WORD", "what the functions' names start with (default: the name of the -o "
+     "file, or model)", MARQ_FOR_EXPORT, FIELD(name, TEXT)},
 
     {"Example", "rows", "N", "how many rows", MARQ_FOR_EXAMPLE, FIELD(example_rows, COUNT),
      .range = POSITIVE},

@@ -26,9 +26,10 @@ static const OwnOption OWN_OPTIONS[] = {
     {"Output", "output", "PATH", "the file to write (.h5 is HDF5), or a search's folder",
      FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT | EXPORT,
      offsetof(Call, output)},
-    {"Output", "format", "NAME",
-     "for a map: wts (codes), umx (U-matrix) or bm (winners) (default: the ending of -o)", EXPORT,
-     offsetof(Call, format)},
+    {"Output", "format", "c|h|fortran|onnx|wts|umx|bm",
+     "h is the header for c; the last three are a map's codes, U-matrix and winners (default: by "
+     "the ending of -o)",
+     EXPORT, offsetof(Call, format)},
     {"Output", "data", "FILE",
      "the rows whose winners a bm file lists (default: the training file)", EXPORT,
      offsetof(Call, data)},
