@@ -110,6 +110,7 @@ typedef struct {
     int64_t best_iteration;
 
     double assumed_norms; /* what the last survey took the sum of |row of J|^2 to be; 0 at first */
+    double opening_norms; /* what that was when the weights last moved */
     int surveys;          /* made at these weights; SURVEYED once the sample will do */
     int64_t sampled;      /* rows of this rank in the sample */
 

@@ -31,6 +31,7 @@ TEAM void record_move(const Fit *fit, Arrival arrival) {
     fit->state->moved = true;
     fit->state->weighing = fit->rules.method == MARQ_BR;
     fit->state->surveys = 0;
+    fit->state->opening_norms = fit->state->assumed_norms;
     record_iteration(fit, arrival);
 }
 

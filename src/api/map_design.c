@@ -169,7 +169,7 @@ SomJob map_job(Model *model, const marq_settings *settings, Rows rows) {
                     rules,
                     settings->init ? SOM_GIVEN : start,
                     .memory = settings->memory,
-                    .time_limit = settings->time_limit};
+                    .watch.seconds = settings->time_limit};
 }
 
 void map_describe(const Model *model, json_t *object) {

@@ -16,16 +16,17 @@ marq_status study_check_maps(const Study *study, int candidate, Error *error) {
 marq_status study_fit_maps(void *user, const Feed *feed, double *seconds, Error *error) {
     Study *study = user;
     SomJob *job = &study->next_map;
-    Job unused;
+    Job fit;
     marq_solver solver;
-    for (void *ticket = NULL; feed->take(feed->user, &unused, &solver, &ticket);) {
+    for (void *ticket = NULL; feed->take(feed->user, &fit, &solver, &ticket);) {
         Error failure;
-        job->attend = feed->attend;
-        job->user = feed->user;
+        job->watch = (Watch){.attend = feed->attend, .user = feed->user, .keeper = fit.keeper};
         marq_status status = som_train(study->group, study->backend, job, &failure);
         /* Only a map that does not fit is the candidate's own fault. */
-        Outcome outcome = {status == MARQ_FAILED ? MARQ_STOP_CANCELLED : job->stop, job->epoch,
-                           .loss = job->epoch ? job->loss : 0, .seconds = job->seconds};
+        const Outcome *made = &job->outcome;
+        Outcome outcome = {status == MARQ_FAILED ? MARQ_STOP_CANCELLED : made->stop,
+                           made->iterations, .loss = made->iterations ? made->loss : 0,
+                           .seconds = made->seconds};
         feed->give(feed->user, ticket, &outcome, status == MARQ_BAD_INPUT ? failure.message : NULL);
         if (status == MARQ_FAILED)
             return FAILURE(error, "%s", failure.message);

@@ -57,11 +57,9 @@ static marq_status fit(Mapping *mapping) {
     else
         training_note_transport(training);
     TRY(usage_announce(training, &training->backend->device, job->bytes));
-    job->observe = training_observe;
-    job->attend = training_attend;
-    job->user = training;
+    job->watch = training_watch(training);
     TRY(som_train(context->comm, training->backend, job, &context->error));
-    training->outcome = (Outcome){job->stop, som_iterations(job), .seconds = job->seconds};
+    training->outcome = job->outcome;
     training->plan.bytes = job->bytes;
     return context_agree(context, arena_check(&training->model->arena, &context->error));
 }

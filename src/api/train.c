@@ -87,7 +87,7 @@ static bool remember(Training *training, const marq_iteration *iteration) {
     return true;
 }
 
-bool training_observe(void *user, const marq_iteration *iteration) {
+static bool observe(void *user, const marq_iteration *iteration) {
     Training *training = user;
     const marq_settings *settings = &training->settings;
     if (training->model->arena.refused != 0 || !remember(training, iteration))
@@ -108,12 +108,17 @@ static bool observe_pretraining(void *user, const marq_pretraining *epoch) {
         return stops;
     marq_iteration iteration = {count, count, 0,   epoch->seconds, epoch->error, epoch->error, NAN,
                                 NAN,   NAN,   NAN, .decay = 0};
-    return training_observe(user, &iteration) || stops;
+    return observe(user, &iteration) || stops;
 }
 
-bool training_attend(void *user) {
+static bool attend(void *user) {
     const marq_settings *settings = &((Training *)user)->settings;
     return settings->interrupted && settings->interrupted(settings->user);
+}
+
+Watch training_watch(Training *training) {
+    return (Watch){training->settings.time_limit, observe, training, attend,
+                   observe_pretraining,           NULL};
 }
 
 void training_note_transport(Training *training) {
@@ -129,8 +134,7 @@ static marq_status run(Training *training, const Job *job) {
     marq_context *context = training->context;
     training_note_transport(training);
     TRY(usage_announce(training, &training->backend->device, training->plan.bytes));
-    Watch watch = {training->settings.time_limit, training_observe, training, training_attend,
-                   observe_pretraining};
+    Watch watch = training_watch(training);
     training->settings.precision =
         train_precision(training->settings.precision, &training->backend->device);
     TRY(train_run(context->comm, training->backend, job, &training->plan, &watch,
@@ -321,7 +325,7 @@ static marq_status choose_kind(Training *training, bool map, Error *error) {
         return BAD_INPUT(error, "the --init model is a %s",
                          map ? "network, not a map" : "map, not a network");
     bool labelled =
-        training->data->labels || (settings->target && strcmp(settings->target, "none") != 0);
+        training->data->labels || (settings->target && !settings_decline_target(settings));
     if (map && settings->init && labelled && !settings->init->core.target_count)
         return BAD_INPUT(error, "the --init map has no labels, so this run can have none");
     /* What a map inherits must be known before its defaults are filled in. */

@@ -37,8 +37,7 @@ void training_close(Training *training);
 
 /* What training_finish does for a map, and the parts that the two share. */
 marq_status training_finish_map(Training *training);
-bool training_observe(void *training, const marq_iteration *iteration);
-bool training_attend(void *training);
+Watch training_watch(Training *training);
 void training_note_transport(Training *training);
 void training_describe_hardware(const Training *training, json_t *record);
 

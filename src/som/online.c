@@ -60,30 +60,29 @@ static void make_steps(Trainer *trainer, int64_t count) {
     backend->maps.step(backend, &replica->map, count);
 }
 
-marq_status online_epoch(Trainer *trainer, double *travel) {
-    SomJob *job = trainer->job;
+marq_status online_travel(Trainer *trainer, double *travel) {
     Device *device = &trainer->replica.backend->device;
-    const DeviceMap *map = &trainer->replica.map;
-    double chunk = (double)map->capacity;
-    comm_reduce(trainer->comm, &chunk, 1, COMM_MIN);
-    replica_clear(&trainer->replica, map->travel, sizeof *travel);
-    int64_t first = job->step;
-    while (job->step < trainer->all_rows && job->stop == MARQ_RUNNING) {
-        int64_t count = smaller((int64_t)chunk, trainer->all_rows - job->step);
-        lay_out(trainer, count);
-        trainer_fetch(trainer, trainer->picks, count, trainer->cells);
-        if (comm_rank(trainer->comm) == 0)
-            make_steps(trainer, count);
-        comm_rest(trainer->comm);
-        job->step += count;
-        if (job->step < trainer->all_rows)
-            job->stop = trainer_attend(trainer, false);
-    }
     TRY(comm_wait(trainer->comm, trainer->error));
-    device->download(device, travel, map->travel, sizeof *travel);
+    device->download(device, travel, trainer->replica.map.travel, sizeof *travel);
     comm_broadcast(trainer->comm, travel, sizeof *travel);
-    *travel /= (double)(job->step - first);
-    if (job->step == trainer->all_rows)
-        job->epoch++, job->step = 0;
+    *travel /= (double)trainer->job->step;
+    return MARQ_OK;
+}
+
+marq_status online_round(Trainer *trainer, double *travel) {
+    SomJob *job = trainer->job;
+    if (job->step == 0)
+        replica_clear(&trainer->replica, trainer->replica.map.travel, sizeof *travel);
+    int64_t count = smaller(trainer->chunk, trainer->all_rows - job->step);
+    lay_out(trainer, count);
+    trainer_fetch(trainer, trainer->picks, count, trainer->cells);
+    if (comm_rank(trainer->comm) == 0)
+        make_steps(trainer, count);
+    comm_rest(trainer->comm);
+    job->step += count;
+    if (job->step < trainer->all_rows)
+        return MARQ_OK;
+    TRY(online_travel(trainer, travel));
+    job->epoch++, job->step = 0;
     return MARQ_OK;
 }

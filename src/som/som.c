@@ -1,7 +1,6 @@
-/* The memory plan and the loop of epochs. */
+/* The memory plan and what goes before and after the epochs. */
 #include <inttypes.h>
 
-#include "core/clock.h"
 #include "kernels/cpu/machine.h"
 #include "som/score.h"
 #include "som/trainer.h"
@@ -18,13 +17,19 @@ double som_progress(double at, double count) {
     return count > 1 ? at / (count - 1) : 0;
 }
 
+/* Of an online step, or else of finding a row's winner. The rates are for float64. */
+static double row_seconds(const Rates *rates, bool on_host, const SomJob *job, bool step) {
+    double cells = lattice_nodes(job->model->map.lattice) * (job->model->network.inputs + 4.0);
+    if (step)
+        return on_host ? 3 * cells / rates->matrix_rate : 1e-6 + cells / 1e12;
+    return cells / (rates->matrix_rate * (on_host ? 2 : 10));
+}
+
 double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *job) {
     double rows = (double)job->rows.count, epochs = (double)job->rules.epochs;
     comm_reduce(comm, &rows, 1, COMM_SUM);
-    double cells = lattice_nodes(job->model->map.lattice) * (job->model->network.inputs + 4.0);
-    /* The rates are for float64. */
-    double search = cells / (rates->matrix_rate * (on_host ? 2 : 10)) / comm_size(comm);
-    double step = on_host ? 3 * cells / rates->matrix_rate : 1e-6 + cells / 1e12;
+    double search = row_seconds(rates, on_host, job, false) / comm_size(comm);
+    double step = row_seconds(rates, on_host, job, true);
     double seconds = start_up_seconds(rates, comm_size(comm)) +
                      rows * (2 * search + epochs * (job->rules.online ? step : search));
     comm_reduce(comm, &seconds, 1, COMM_MAX);
@@ -150,41 +155,16 @@ static marq_status open_device(Trainer *trainer) {
     return job->rules.online ? online_open(trainer) : batch_open(trainer);
 }
 
-marq_stop trainer_attend(const Trainer *trainer, bool asks) {
-    const SomJob *job = trainer->job;
-    double any[] = {(job->attend && job->attend(job->user)) || asks,
-                    job->time_limit > 0 && clock_seconds() - trainer->started >= job->time_limit};
-    comm_reduce(trainer->comm, any, 2, COMM_MAX);
-    if (any[0] != 0)
-        return MARQ_STOP_CANCELLED;
-    return any[1] != 0 ? MARQ_STOP_TIME : MARQ_RUNNING;
-}
-
-static marq_stop look(const Trainer *trainer, double seconds) {
-    const SomJob *job = trainer->job;
-    marq_iteration at = {som_iterations(job), .seconds = seconds,     .loss = job->loss,
-                         .error = job->loss,  .validation_loss = NAN, .validation_error = NAN,
-                         .gradient = NAN,     .damping = NAN};
-    marq_stop stop = trainer_attend(trainer, job->observe && job->observe(job->user, &at));
-    if (stop == MARQ_STOP_CANCELLED || job->stop == MARQ_STOP_CANCELLED)
-        return MARQ_STOP_CANCELLED;
-    return job->epoch >= job->rules.epochs ? MARQ_STOP_ITERATIONS : stop;
-}
-
 static marq_status iterate(Trainer *trainer) {
-    SomJob *job = trainer->job;
-    TRY(comm_wait(trainer->comm, trainer->error));
-    trainer->started = clock_seconds();
-    job->loss = NAN;
-    job->stop = MARQ_RUNNING;
-    for (job->stop = look(trainer, 0); job->stop == MARQ_RUNNING;) {
-        double travel = 0;
-        TRY((job->rules.online ? online_epoch : batch_epoch)(trainer, &travel));
-        job->loss = travel * trainer->replica.unit;
-        job->stop = look(trainer, clock_seconds() - trainer->started);
-    }
-    job->seconds = clock_seconds() - trainer->started;
-    return MARQ_OK;
+    const Backend *backend = trainer->replica.backend;
+    const SomJob *job = trainer->job;
+    double chunk = (double)trainer->replica.map.capacity;
+    comm_reduce(trainer->comm, &chunk, 1, COMM_MIN);
+    trainer->chunk = (int64_t)chunk;
+    double rows = job->rules.online ? chunk : (double)trainer->rows.count;
+    TRY(comm_agree(trainer->comm, comm_wait(trainer->comm, trainer->error), trainer->error));
+    return trainer_run(trainer, rows * row_seconds(&backend->rates, backend->device.is_host, job,
+                                                   job->rules.online));
 }
 
 static marq_status train(Trainer *trainer) {
@@ -194,13 +174,12 @@ static marq_status train(Trainer *trainer) {
     int64_t nodes = lattice_nodes(model->map.lattice);
     TRY(survey(trainer));
     TRY(comm_agree(comm, open_device(trainer), trainer->error));
-    TRY(start_codes(trainer));
-    replica_put(replica, replica->map.codes, model->map.codes, NULL, nodes);
-    marq_status status = iterate(trainer);
-    if (status != MARQ_OK) {
-        comm_abandon(comm);
-        return status;
+    const Keeper *keeper = trainer->job->watch.keeper;
+    if (!keeper || !keeper->resumed) {
+        TRY(start_codes(trainer));
+        replica_put(replica, replica->map.codes, model->map.codes, NULL, nodes);
     }
+    TRY(iterate(trainer));
     replica_get_codes(replica, model->map.codes);
     comm_broadcast(comm, model->map.codes, nodes * model->network.inputs * sizeof(double));
     return comm_agree(comm, comm_wait(comm, trainer->error), trainer->error);

@@ -4,8 +4,7 @@
 
 #include "core/model.h"
 #include "core/rows.h"
-#include "kernels/backend.h"
-#include "mpi/comm.h"
+#include "train/train.h"
 
 typedef struct {
     bool online, bubble, linear, shuffled;
@@ -25,29 +24,16 @@ typedef struct {
     Rows rows; /* this rank's, in raw units whatever `raw` says; NaN is a missing cell. */
     SomRules rules;
     SomStart start;
-    /* The epochs that are done, and online the steps of the next. With the codes, these are the
-     * whole state: a job that has stopped goes on from SOM_GIVEN as if it never had. */
-    int64_t epoch, step;
     double memory; /* the most bytes for a rank; 0 for what the device has free */
 
-    double time_limit; /* seconds; 0 for none */
-    /* Called on every rank at the start and after each epoch. The loss is the mean distance from
-     * rows to their winners in that epoch. If it returns true on any rank, all stop. */
-    bool (*observe)(void *user, const marq_iteration *iteration);
-    /* The same, and also between chunks of online steps. Either may be NULL. */
-    bool (*attend)(void *user);
-    void *user;
+    /* It sees the start and each epoch, whose loss is the mean distance from rows to their winners
+     * in that epoch. */
+    Watch watch;
 
-    marq_stop stop;
-    double loss;    /* of the last epoch */
-    double seconds; /* the epochs alone */
-    double bytes;   /* of the device's memory */
+    int64_t epoch, step; /* the epochs that are done, and online the steps of the next */
+    Outcome outcome;
+    double bytes; /* of the device's memory */
 } SomJob;
-
-/* An online epoch that was cut short has moved the codes, and so it counts. */
-static inline int64_t som_iterations(const SomJob *job) {
-    return job->epoch + (job->step > 0);
-}
 
 /* The cost model's estimate of the whole job, start-up included. */
 double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *job);

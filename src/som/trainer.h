@@ -11,7 +11,6 @@ typedef struct {
     Replica replica;
     Arena arena;
     Error *error;
-    double started; /* the clock, before the first epoch */
 
     /* The rows that have a cell and a weight above 0. Only those count, in every draw too. */
     Rows rows;
@@ -24,6 +23,7 @@ typedef struct {
     double *taps, *cells;
     int64_t *picks;
     MapStep *steps;
+    int64_t chunk; /* the steps of a round, on all ranks */
 } Trainer;
 
 /* The value that has come a share `progress` of its way from `first` to `last`. */
@@ -34,18 +34,20 @@ double som_progress(double at, double count);
 /* Collective. Gives every rank the rows with these numbers, counted over all ranks. */
 void trainer_fetch(const Trainer *trainer, const int64_t *picks, int64_t count, double *cells);
 
-/* Collective. Stops if any rank asks to, or has run out of time. */
-marq_stop trainer_attend(const Trainer *trainer, bool asks);
+/* Collective, with a status as train_run's. Makes all epochs, on codes that are on the device. */
+marq_status trainer_run(Trainer *trainer, double round_seconds);
 
 /* Collective. Sets the model's codes. */
 marq_status start_codes(const Trainer *trainer);
 
-/* The first of each pair takes host memory. The second is collective, makes the rest of an epoch,
- * counts it, and gives its mean travel. An online epoch may end early, and set the job's stop. */
+/* The first of each pair takes host memory. The second is collective, and makes a round. If that
+ * ends an epoch, it counts the epoch and gives its mean travel. */
 marq_status batch_open(Trainer *trainer);
 marq_status batch_epoch(Trainer *trainer, double *travel);
 marq_status online_open(Trainer *trainer);
-marq_status online_epoch(Trainer *trainer, double *travel);
+marq_status online_round(Trainer *trainer, double *travel);
+/* Collective. That of the epoch's steps so far. */
+marq_status online_travel(Trainer *trainer, double *travel);
 
 /* How many steps go to the device together. */
 int64_t online_chunk(int inputs);

@@ -4,6 +4,9 @@
 
 #include "train/lessons.h"
 
+/* In the state of a run that is in one of its lessons. */
+#define LESSON_FIELD "lesson"
+
 /* What the lessons of a job share. */
 typedef struct {
     Comm *comm;
@@ -13,6 +16,7 @@ typedef struct {
     /* The biases of the way back: a link's last row is at its layer's `first_input`. */
     double *back_biases;
     double *link; /* room for the largest */
+    int lesson;   /* the next or the one under way, in the job's list */
 } School;
 
 Reducer reducer_of(Comm *comm);

@@ -3,6 +3,7 @@
 #include "kernels/pairs.h"
 #include "mpi/ledger.h"
 #include "train/cost.h"
+#include "train/state.h"
 #include "train/totals.h"
 
 int64_t rows_of_all(Comm *comm, const Rows *rows) {
@@ -238,6 +239,10 @@ bool fits_due(const Fits *fits, Operation operation) {
         if (fit_due(fits, f, operation))
             return true;
     return false;
+}
+
+void fits_exchange(Fits *fits, Snapshot *snapshot) {
+    fit_exchange(fits->fits, &fits->backend->device, snapshot);
 }
 
 marq_status fit_fetch(const Fits *fits, int f, double *weights, Error *error) {

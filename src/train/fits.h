@@ -49,6 +49,9 @@ bool fits_halted(Fits *fits);
 bool fit_due(const Fits *fits, int f, Operation operation);
 bool fits_due(const Fits *fits, Operation operation);
 
+/* Method.exchange, for the full-batch methods. */
+void fits_exchange(Fits *fits, Snapshot *snapshot);
+
 /* Downloads the weights that fit `f` keeps. */
 marq_status fit_fetch(const Fits *fits, int f, double *weights, Error *error);
 /* As of the last look, with `stop` for a fit that still runs. Fails if the fit could not start. It

@@ -29,5 +29,5 @@ static bool gradient_runs_blind(const Fits *fits) {
     return comm_size(fits->comm) == 1;
 }
 
-const Method GRADIENT_DESCENT = {
-    .begin = gradient_begin, .round = gradient_round, .runs_blind = gradient_runs_blind};
+const Method GRADIENT_DESCENT = {gradient_begin, gradient_round, gradient_runs_blind, fits_exchange,
+                                 .long_seconds = LONG_ROUND_SECONDS};

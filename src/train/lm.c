@@ -51,6 +51,9 @@ static marq_status survey(Fits *fits, Error *error) {
         run_summed(fits, OP_SURVEY);
         fits_run(fits, OP_REVIEW_SURVEY);
         TRY(fits_look(fits, error));
+        /* Ranks that have given up would disagree on whether to go on. */
+        if (fits_halted(fits) && fits->halt == MARQ_STOP_CANCELLED)
+            break;
     }
     return MARQ_OK;
 }
@@ -175,4 +178,9 @@ static bool lm_runs_blind(const Fits *fits) {
     return comm_size(fits->comm) == 1 && is_direct(fits);
 }
 
-const Method LEVENBERG_MARQUARDT = {lm_begin, lm_round, lm_runs_blind};
+static bool lm_asks_host(const Fits *fits) {
+    return !is_direct(fits);
+}
+
+const Method LEVENBERG_MARQUARDT = {lm_begin,      lm_round,           lm_runs_blind,
+                                    fits_exchange, LONG_ROUND_SECONDS, .asks_host = lm_asks_host};

@@ -68,7 +68,7 @@ static void hold_memory(Shop *shop, double bytes) {
 static marq_status fit(Shop *shop, Comm *comm, Backend *backend, Order *order) {
     Plan plan;
     TRY(train_plan(comm, backend, &order->job, order->solver, shop->memory, &plan, &order->error));
-    Watch watch = {.attend = attend, .user = shop};
+    Watch watch = {.attend = attend, .user = shop, .keeper = order->job.keeper};
     hold_memory(shop, ceil(plan.bytes));
     marq_status status =
         train_run(comm, backend, &order->job, &plan, &watch, &order->outcome, &order->error);

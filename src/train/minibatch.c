@@ -105,7 +105,7 @@ static marq_status run(School *school, Store *store, const Job *job, const Watch
     int before = count - (lessons[count - 1].kind == LESSON_TARGETS);
     TRY(open_school(school, job->network, &store->arena, error));
     TRY(fit_prepare(school->comm, store, job, &NO_SYSTEM, &fit, error));
-    if (before > 0)
+    if (school->lesson < before)
         TRY(pretrain_run(school, job, &fit, lessons, before, watch, outcome, error));
     if (outcome->stop == MARQ_RUNNING && before < count)
         return learn_targets(school, job, &lessons[before], &fit, watch, outcome, error);
@@ -117,6 +117,13 @@ static marq_status run(School *school, Store *store, const Job *job, const Watch
 marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Watch *watch,
                           Outcome *outcome, Error *error) {
     School school = {comm, backend, job->minibatch, .weights = job->weights};
+    Snapshot *resumed = watch->keeper ? watch->keeper->resumed : NULL;
+    if (resumed && !snapshot_find(resumed, LESSON_FIELD) && !minibatch_suffices(job))
+        return MARQ_OK;
+    if (resumed) {
+        Lesson lessons[MOST_LESSONS];
+        snapshot_int(resumed, LESSON_FIELD, &school.lesson, lessons_list(job, lessons) - 1);
+    }
     Fits rows = {comm, .store = store_open(&backend->device)};
     marq_status status = run(&school, &rows.store, job, watch, outcome, error);
     fits_close(&rows);

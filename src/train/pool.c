@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "train/method.h"
 #include "train/minibatch.h"
+#include "train/state.h"
 
 enum { MOST_SLOTS = 512, SHELVES = SYSTEM_NONE + 1 };
 enum { CHEAP_ROUNDS = 8 }; /* between two looks, where a round may cost less than a look */
@@ -131,6 +132,11 @@ static marq_status start_entry(Pool *pool, Shelf *shelf, Slot *slot, Error *erro
     device->clear(device, slot->memory, (size_t)entry->plan.bytes);
     Supply supply = {.device = device, .slab = slot->memory};
     TRY(fit_place(&supply, entry->job.weights, &fit, error));
+    Snapshot *resumed = entry->job.keeper ? entry->job.keeper->resumed : NULL;
+    if (resumed) {
+        fit_exchange(&fit, device, resumed);
+        TRY(snapshot_check(resumed, error));
+    }
     pool->backend->place(shelf->fits.set, f, &fit, &supply);
     shelf->fits.fits[f] = fit;
     shelf->fits.count = (int)larger(shelf->fits.count, f + 1);
@@ -163,7 +169,7 @@ static marq_status lend_rows(Pool *pool, Job *job, Error *error) {
 static marq_status run_in_turn(Pool *pool, double *seconds, Error *error) {
     Entry *entry = &pool->waiting;
     TRY(lend_rows(pool, &entry->job, error));
-    Watch watch = {.attend = attend, .user = pool};
+    Watch watch = {.attend = attend, .user = pool, .keeper = entry->job.keeper};
     Outcome outcome;
     Error failure;
     marq_status status =
@@ -217,12 +223,29 @@ static marq_status queue_round(Shelf *shelf, Error *error) {
     return MARQ_OK;
 }
 
+/* Only at their intervals: hundreds of files would hold up a stop. A round that was halted on its
+ * way leaves no whole state. */
+static void offer_state(const Shelf *shelf, int f) {
+    const Keeper *keeper = shelf->slots[f].entry.job.keeper;
+    if (!keeper || shelf->fits.halt != MARQ_RUNNING || !keeper->wants(keeper->user, false))
+        return;
+    Device *device = &shelf->fits.backend->device;
+    Snapshot state = {0};
+    Error later; /* at the next look */
+    fit_exchange(&shelf->fits.fits[f], device, &state);
+    if (device_status(device, &later) == MARQ_OK)
+        keeper_save(keeper, &state, &(Outcome){0});
+    snapshot_free(&state);
+}
+
 /* Fetches the weights of the fits that have stopped, or of all. */
 static marq_status finish_fits(Shelf *shelf, bool all, Error *error) {
     if (shelf->fits.count > 0)
         TRY(fits_look(&shelf->fits, error));
     for (int f = 0; f < shelf->fits.count; f++) {
         Slot *slot = &shelf->slots[f];
+        if (slot->use == SLOT_RUNNING && fit_due(&shelf->fits, f, OP_JUDGE))
+            offer_state(shelf, f);
         if (slot->use != SLOT_RUNNING || (!all && fit_due(&shelf->fits, f, OP_JUDGE)))
             continue;
         TRY(fit_fetch(&shelf->fits, f, slot->entry.job.weights, error));

@@ -14,10 +14,12 @@ typedef struct {
     /* Weighted sums over the training rows: of 1, of the inputs' squares, and of each input. */
     double *sums;
     double *sizes; /* the greatest of each input's magnitudes */
+    double *spare_biases;
 
     const Watch *watch;
     marq_pretraining progress;
     const Outcome *outcome;
+    int passed; /* lessons */
 } Pretraining;
 
 enum { SUM_WEIGHTS, SUM_SQUARES, SUM_INPUTS };
@@ -143,10 +145,18 @@ static bool attend(void *user) {
     return watch->attend && watch->attend(watch->user);
 }
 
+static void count_epochs(Outcome *outcome) {
+    outcome->pretrained += outcome->iterations;
+    outcome->iterations = outcome->best_iteration = outcome->trials = 0;
+}
+
 /* Only the rules that end it after its epochs apply, and its loss is a mean over what it rebuilds.
  */
 static marq_status run_lesson(Pretraining *pretraining, Lesson lesson, Outcome *outcome,
                               Error *error) {
+    /* A resumed run goes through its earlier lessons only for their changes of activation. */
+    if (pretraining->passed++ < pretraining->school->lesson)
+        return MARQ_OK;
     Fit *fit = &pretraining->fit;
     bool contrasts = lesson.kind == LESSON_CONTRAST;
     int rebuilt = contrasts ? lesson.layers - 1 : 0;
@@ -159,12 +169,13 @@ static marq_status run_lesson(Pretraining *pretraining, Lesson lesson, Outcome *
         (Rules){MARQ_SGD, .iterations = lesson.epochs, .goal = -1, .seed = fit->rules.seed};
     pretraining->progress = (marq_pretraining){
         contrasts ? "cd" : "autoencoder", contrasts ? lesson.layers : 0, .epochs = lesson.epochs};
-    Watch watch = {pretraining->watch->seconds, observe, pretraining, .attend = attend};
+    Watch watch = {pretraining->watch->seconds, observe, pretraining, attend,
+                   .keeper = pretraining->watch->keeper};
     TRY(epochs_run(pretraining->school, &lesson, fit, &watch, outcome, error));
-    outcome->pretrained += outcome->iterations;
+    pretraining->school->lesson++;
+    count_epochs(outcome);
     if (outcome->stop == MARQ_STOP_DIVERGED)
         outcome->too_high = contrasts ? "cd-rate" : "autoencoder-rate";
-    outcome->iterations = outcome->best_iteration = outcome->trials = 0;
     return MARQ_OK;
 }
 
@@ -179,6 +190,30 @@ static marq_status run_machine(Pretraining *pretraining, Lesson lesson, Outcome 
     if (!is_bounded(own))
         change_activation(pretraining, l, own);
     return MARQ_OK;
+}
+
+static void conclude(Pretraining *pretraining) {
+    change_activations(pretraining, NULL);
+    if (!pretraining->school->options.warm)
+        silence_unseen(pretraining);
+}
+
+/* Does to a copy of the weights what would be done if pretraining ended here. */
+static void amend(void *amender, double *model, Outcome *outcome) {
+    Pretraining copy = *(Pretraining *)amender;
+    School school = *copy.school;
+    count_epochs(outcome);
+    if (!model)
+        return;
+    school.weights = model;
+    school.back_biases = copy.spare_biases;
+    copy.school = &school;
+    const Network *own = copy.job->network;
+    for (int l = 0; l < own->depth - 1; l++)
+        if (!is_bounded(own->layer[l].activation) &&
+            is_bounded(copy.fit.network.layer[l].activation))
+            change_activation(&copy, l, own->layer[l].activation);
+    conclude(&copy);
 }
 
 static marq_status run_lessons(Pretraining *pretraining, const Lesson *lessons, int count,
@@ -198,9 +233,7 @@ static marq_status run_lessons(Pretraining *pretraining, const Lesson *lessons, 
             TRY(run_lesson(pretraining, lessons[i], outcome, error));
         }
     }
-    change_activations(pretraining, NULL);
-    if (!pretraining->school->options.warm)
-        silence_unseen(pretraining);
+    conclude(pretraining);
     return MARQ_OK;
 }
 
@@ -211,11 +244,17 @@ marq_status pretrain_run(School *school, const Job *job, const Fit *fit, const L
     Pretraining pretraining = {school, job, *fit, .watch = watch, .outcome = outcome};
     pretraining.sums = TAKE(&arena, double, SUM_INPUTS + inputs);
     pretraining.sizes = TAKE(&arena, double, inputs);
+    pretraining.spare_biases = TAKE(&arena, double, job->network->all_inputs);
+    Keeper *keeper = watch->keeper ? watch->keeper : &(Keeper){0};
+    keeper->amend = amend;
+    keeper->amender = &pretraining;
     marq_status status = comm_agree(school->comm, arena_check(&arena, error), error);
     if (status == MARQ_OK) {
         choose_visible(&pretraining, survey_rows(&pretraining, school->link));
         status = run_lessons(&pretraining, lessons, count, outcome, error);
     }
+    keeper->amend = NULL;
+    keeper->amender = NULL;
     arena_free(&arena);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef MARQ_TRAIN_TRAIN_H
 #define MARQ_TRAIN_TRAIN_H
 
+#include "core/snapshot.h"
 #include "kernels/backend.h"
 #include "mpi/comm.h"
 #include "train/programs.h"
@@ -39,6 +40,7 @@ typedef struct {
     bool crowded;                  /* as in Fit; train_many sets it */
     Minibatch minibatch;
     const struct Store *lender; /* that has the rows on the device already, or NULL */
+    struct Keeper *keeper;      /* for train_many, which has no Watch; or NULL */
 } Job;
 
 typedef struct {
@@ -50,15 +52,6 @@ typedef struct {
 } Plan;
 
 typedef struct {
-    double seconds; /* the time limit; 0 for none */
-    /* Called on every rank with each iteration in turn. If it returns true on any, all stop. */
-    bool (*observe)(void *user, const marq_iteration *iteration);
-    void *user;
-    bool (*attend)(void *user); /* likewise, within an iteration that may be long; or NULL */
-    bool (*observe_pretraining)(void *user, const marq_pretraining *epoch); /* likewise */
-} Watch;
-
-typedef struct {
     marq_stop stop;
     int64_t iterations, trials, inner_iterations;
     int64_t best_iteration; /* whose weights were kept */
@@ -68,6 +61,33 @@ typedef struct {
     const char *too_high;   /* after a divergence, the option at fault */
     double rate;            /* that of the last method or stage to run */
 } Outcome;
+
+/* Takes a run's state from time to time, and gives it back to a later run of the same job. */
+typedef struct Keeper {
+    /* Both are called on rank 0, between rounds. `last` says that the run is cancelled, and would
+     * otherwise lose work. A keeper that fails has the watcher stop the run. */
+    bool (*wants)(void *user, bool last);
+    void (*save)(void *user, const Snapshot *state, const Outcome *so_far);
+    void *user;
+    double *model; /* as in Snapshot */
+    /* On every rank, and `restoring`; or NULL. The stage that it belongs to takes it. */
+    Snapshot *resumed;
+
+    /* The trainers' own. `amend` turns the model and outcome of a stage into those of the job. */
+    bool advanced; /* a round has been made */
+    void (*amend)(void *amender, double *model, Outcome *outcome);
+    void *amender;
+} Keeper;
+
+typedef struct {
+    double seconds; /* the time limit; 0 for none */
+    /* Called on every rank with each iteration in turn. If it returns true on any, all stop. */
+    bool (*observe)(void *user, const marq_iteration *iteration);
+    void *user;
+    bool (*attend)(void *user); /* likewise, within an iteration that may be long; or NULL */
+    bool (*observe_pretraining)(void *user, const marq_pretraining *epoch); /* likewise */
+    Keeper *keeper;                                                         /* or NULL */
+} Watch;
 
 /* These are not collective. For sgd and adam, the iterations and the patience are MARQ_AUTO and the
  * rate is 0: see lessons.h. */

@@ -5,6 +5,7 @@
 #include "som/score.h"
 #include "som/som.h"
 #include "suite.h"
+#include "vault.h"
 
 typedef enum { UNIFORM, SHEET, PLANE, FAR_CLUSTERS, COARSE, OUTLIERS, KINDS } Kind;
 
@@ -245,10 +246,14 @@ static void check_same_bits(Backend *backend, Case *c, bool online) {
     cpu->close(cpu);
     const double *expected = copy_codes(c, c->model.map.codes);
     job = fresh_job(c, rules);
-    job.attend = stop_early, job.user = &(int){0};
+    Vault vault;
+    job.watch = (Watch){.attend = stop_early, .user = &(int){0}, .keeper = vault_open(&vault)};
     run_job(backend, &job);
-    assert_int_equal(job.stop, MARQ_STOP_CANCELLED);
+    assert_int_equal(job.outcome.stop, MARQ_STOP_CANCELLED);
+    job = fresh_job(c, rules);
+    job.watch.keeper = vault_reopen(&vault);
     run_job(backend, &job);
+    snapshot_free(&vault.state);
     assert_int_equal(job.epoch, rules.epochs);
     assert_near("codes", c->model.map.codes, expected, (int64_t)c->nodes * c->inputs, 0);
     arena_free(&c->model.arena);

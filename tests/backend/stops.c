@@ -104,7 +104,7 @@ void test_halts_within_an_iteration(void **state) {
         run_train(*backend, &run, SYSTEM_DIAGONAL);
         assert_int_equal(run.outcome.stop, MARQ_STOP_CANCELLED);
         assert_int_equal(run.outcome.trials, 0);
-        assert_int_equal(run.outcome.inner_iterations, 3);
+        assert_int_equal(run.attentions, -1);
         assert_memory_equal(run.job.weights, problem.weights,
                             sizeof(double) * problem.network.weights);
     }
