@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
-project(marq VERSION 0.1.0 LANGUAGES C)
+project(marq VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Trainer of classical neural networks and Kohonen maps")
 
 set(MARQ_CUDA AUTO CACHE STRING "Build the GPU back end: ON, OFF, or AUTO (if nvcc is found)")
 option(MARQ_WERROR "Treat warnings in the source as errors" OFF)
@@ -72,9 +73,10 @@ add_subdirectory(kernels/cpu)
 file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
 add_library(marq SHARED ${api_sources})
 target_link_libraries(marq PRIVATE marq_search marq_io dep::jansson)
-target_include_directories(marq INTERFACE src)
-# It loads its modules from its own folder.
-set_target_properties(marq PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
+target_include_directories(marq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+# Its modules are built into its own folder. Its structures grow with each minor release.
+set_target_properties(marq PROPERTIES BUILD_RPATH $ORIGIN VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(marq_command ${cli_sources})
@@ -92,6 +94,9 @@ if(MARQ_CUDA STREQUAL "ON" OR (MARQ_CUDA AND CMAKE_CUDA_COMPILER))
   add_subdirectory(kernels/cuda)
   include(mpi/nccl.cmake)
 endif()
+
+include(src/packaging/install.cmake)
+include(src/packaging/deb.cmake)
 
 if(MARQ_TESTS)
   enable_testing()

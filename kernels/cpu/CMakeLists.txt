@@ -20,7 +20,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   marq_cpu_variant(avx512 -mavx512f -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
 endif()
 
-# See library.h. It is installed beside libmarq.
+# See library.h.
 add_library(marq_blas MODULE blas/module.c)
 set_target_properties(marq_blas PROPERTIES OUTPUT_NAME marq-blas)
 target_compile_options(marq_blas PRIVATE -Wall -Wextra $<$<BOOL:${MARQ_WERROR}>:-Werror>)

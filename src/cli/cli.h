@@ -51,7 +51,17 @@ double wall_seconds(void);
 int parse_arguments(Call *call, int argc, char **argv);
 /* The options of the program and then those of the library. A flag has no `value`. */
 bool option_at(int index, marq_option *option);
+
+enum { OPTION_TEXT_SIZE = 512 };
+/* Fills and returns `text`: its help, choices and default. */
+const char *option_text(const marq_option *option, char text[OPTION_TEXT_SIZE]);
+bool option_has_letter(const marq_option *option);
+/* The groups of options in the order of the help: the first after NULL, and NULL after the last. */
+const char *next_group(const char *group);
 void print_command_help(const Command *command);
+/* `commands` ends with one that has no name. */
+void print_man_page(const Command *commands);
+void print_completion(const Command *commands);
 
 int run_train(Call *call);
 int run_som(Call *call);
@@ -86,5 +96,9 @@ typedef struct {
 
 void progress_start(Progress *progress, Call *call);
 void progress_finish(const Progress *progress);
+/* What has cancelled the run, in words. */
+const char *progress_stopper(void);
+/* What the start of the process has left of --wall-time. */
+double wall_time_left(const Call *call);
 
 #endif

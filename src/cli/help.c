@@ -18,19 +18,41 @@ static void print_wrapped(int column, const char *text) {
     putchar('\n');
 }
 
-static void print_option(const marq_option *option) {
+bool option_has_letter(const marq_option *option) {
     const char *name = option->name;
-    bool has_letter = !strcmp(name, "output") || !strcmp(name, "quiet") || !strcmp(name, "help");
-    int column = has_letter ? printf("  -%c, ", *name) : printf("  ");
-    column += printf("--%s %s", name, option->value ? option->value : "");
-    char text[512];
+    return !strcmp(name, "output") || !strcmp(name, "quiet") || !strcmp(name, "help");
+}
+
+const char *option_text(const marq_option *option, char text[OPTION_TEXT_SIZE]) {
     const char *remark = strstr(option->help, " (default");
     int length = remark ? (int)(remark - option->help) : (int)strlen(option->help);
     bool has_default = *option->default_value;
-    (void)snprintf(text, sizeof text, "%.*s%s%s%s%s%s%s", length, option->help,
+    (void)snprintf(text, OPTION_TEXT_SIZE, "%.*s%s%s%s%s%s%s", length, option->help,
                    *option->choices ? ": " : "", option->choices, remark ? remark : "",
                    has_default ? " (default: " : "", option->default_value, has_default ? ")" : "");
-    print_wrapped(column, text);
+    return text;
+}
+
+const char *next_group(const char *group) {
+    static const char FIRST[] = "Output";
+    if (!group)
+        return FIRST;
+    bool reached = strcmp(group, FIRST) == 0;
+    marq_option option;
+    for (int i = 0; marq_option_at(i, &option); i++) {
+        bool within = strcmp(option.group, group) == 0;
+        if (reached && !within)
+            return option.group;
+        reached |= within;
+    }
+    return NULL;
+}
+
+static void print_option(const marq_option *option) {
+    int column = option_has_letter(option) ? printf("  -%c, ", *option->name) : printf("  ");
+    column += printf("--%s %s", option->name, option->value ? option->value : "");
+    char text[OPTION_TEXT_SIZE];
+    print_wrapped(column, option_text(option, text));
 }
 
 static void print_group(const Command *command, const char *group) {
@@ -49,10 +71,6 @@ static void print_group(const Command *command, const char *group) {
 void print_command_help(const Command *command) {
     printf("Usage: marq %s %s [OPTIONS]\n\n%c%s. For example:\n  %s\n", command->name,
            command->operands, toupper(*command->summary), command->summary + 1, command->example);
-    const char *group = "Output";
-    print_group(command, group);
-    marq_option option;
-    for (int i = 0; marq_option_at(i, &option); group = option.group, i++)
-        if (strcmp(option.group, group) != 0)
-            print_group(command, option.group);
+    for (const char *group = next_group(NULL); group; group = next_group(group))
+        print_group(command, group);
 }

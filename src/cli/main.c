@@ -25,8 +25,8 @@ static const Command COMMANDS[] = {
      "marq convert plant.csv -o plant-data.h5\n\n"
      "--target none makes every column an input, as a map needs.",
      MARQ_FOR_CONVERT, run_convert},
-    {"export", "MODEL", 1, "write a model in another tool's format",
-     "marq export map.h5 --format umx -o map.umx", MARQ_FOR_EXPORT, run_export},
+    {"export", "MODEL", 1, "write a network as C, Fortran or ONNX, or a map as ESOM files",
+     "marq export plant.h5 --format c -o plant.c", MARQ_FOR_EXPORT, run_export},
     {"example", "friedman|spirals|blobs", 1, "write seeded example data",
      "marq example friedman --rows 5000 -o plant.csv", MARQ_FOR_EXAMPLE, run_example},
     {"inspect", "FILE", 1, "show how a data file is understood, or what a model holds",
@@ -98,7 +98,18 @@ static int dispatch(Call *call, int argc, char **argv) {
     return MARQ_OK;
 }
 
+/* The build asks for these, and must not join the MPI job that it may be running in. */
+static bool print_for_build(const char *word) {
+    if (strcmp(word, "--man-page") == 0)
+        return print_man_page(COMMANDS), true;
+    if (strcmp(word, "--bash-completion") == 0)
+        return print_completion(COMMANDS), true;
+    return false;
+}
+
 int main(int argc, char **argv) {
+    if (argc == 2 && print_for_build(argv[1]))
+        return fflush(stdout) != 0 || ferror(stdout) ? MARQ_FAILED : MARQ_OK;
     Call call = {.started = wall_seconds(), .settings = marq_defaults()};
     /* A write past a limit on file sizes should fail, so that its partial file is removed. */
     (void)signal(SIGXFSZ, SIG_IGN);
