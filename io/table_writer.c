@@ -1,27 +1,32 @@
 #include "io/table_writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "core/portable.h"
 #include "io/dataset_layout.h"
 #include "io/number.h"
 
+enum { WRITTEN_AHEAD = 1 << 18 }; /* bytes */
+/* Readers pass over a row with nothing in it, so it ends with this. */
+static const char EMPTY_ROW[] = "\"\"\n";
+
 /* A column's categories as they are written. */
-typedef struct {
+struct Spellings {
     int count;
     const char **cells;
-} Spellings;
+};
 
 struct TableWriter {
     Arena arena;
     Output output;
     DatasetWriter *dataset; /* or else it writes CSV */
-    int column_count;
-    int text_count; /* of the first columns */
-    Spellings *spellings;
+    TableFormat format;
+    Bytes rows;
 };
 
 /* A sign alone, or before a plain number, is no formula. */
@@ -34,12 +39,14 @@ static bool could_be_formula(const char *text) {
            !number_parse(text, strlen(text), '.', &value);
 }
 
-/* Semicolons and tabs are quoted too, for spreadsheets that split on them, and so is a cell that
- * would start a comment. */
-const char *table_cell(Arena *arena, const char *text) {
-    char *cell = TAKE(arena, char, 2 * (int64_t)strlen(text) + 4), *to = cell;
-    if (!cell)
-        return NULL;
+/* With a delimiter or a terminator. */
+static size_t cell_room(const char *text) {
+    return 2 * strlen(text) + 4;
+}
+
+/* Returns the end. Semicolons and tabs are quoted too, for spreadsheets that split on them, and so
+ * is a cell that would start a comment. */
+static char *put_text(const char *text, char *to) {
     bool quoted = strpbrk(text, "\",;|\t\r\n ") || *text == '#' || *text == '%';
     if (quoted)
         *to++ = '"';
@@ -51,24 +58,113 @@ const char *table_cell(Arena *arena, const char *text) {
         *to++ = *text;
     }
     if (quoted)
-        *to = '"';
+        *to++ = '"';
+    return to;
+}
+
+const char *table_cell(Arena *arena, const char *text) {
+    char *cell = TAKE(arena, char, (int64_t)cell_room(text));
+    if (cell)
+        put_text(text, cell);
     return cell;
 }
 
-static marq_status start_csv(TableWriter *writer, const Column *columns, Error *error) {
-    Arena *arena = &writer->arena;
-    writer->spellings = TAKE(arena, Spellings, writer->column_count);
-    for (int j = 0; j < writer->column_count; j++) {
-        const char *name = table_cell(arena, columns[j].name);
+marq_status table_format(const char *path, const Column *columns, int column_count, Arena *arena,
+                         TableFormat *format, Error *error) {
+    *format = (TableFormat){table_is_hdf5(path), column_count, .row_room = sizeof EMPTY_ROW};
+    if (format->binary)
+        return MARQ_OK;
+    while (format->text_count < column_count &&
+           columns[format->text_count].kind == COLUMN_IDENTIFIER)
+        format->text_count++;
+    format->spellings = TAKE(arena, struct Spellings, column_count);
+    for (int j = 0; j < column_count; j++) {
         const char **cells = TAKE(arena, const char *, columns[j].category_count);
         TRY(arena_check(arena, error));
-        for (int k = 0; k < columns[j].category_count; k++)
+        size_t room = NUMBER_SIZE;
+        for (int k = 0; k < columns[j].category_count; k++) {
             cells[k] = table_cell(arena, columns[j].categories[k]);
-        writer->spellings[j] = (Spellings){.count = columns[j].category_count, .cells = cells};
-        (void)fprintf(writer->output.stream, "%s%c", name,
-                      j + 1 < writer->column_count ? ',' : '\n');
+            room = (size_t)larger((int64_t)room, (int64_t)cell_room(columns[j].categories[k]));
+        }
+        format->spellings[j] = (struct Spellings){columns[j].category_count, cells};
+        format->row_room += room;
     }
     return arena_check(arena, error);
+}
+
+static marq_status add_text(const char *text, char after, Bytes *bytes, Error *error) {
+    TRY(bytes_reserve(bytes, cell_room(text), error));
+    char *end = put_text(text, bytes->data + bytes->size);
+    *end++ = after;
+    bytes->size = (size_t)(end - bytes->data);
+    return MARQ_OK;
+}
+
+static marq_status add_cells(const TableFormat *format, const double *cells, Bytes *bytes,
+                             Error *error) {
+    TRY(bytes_reserve(bytes, format->row_room, error));
+    char *start = bytes->data + bytes->size, *to = start;
+    for (int j = format->text_count; j < format->column_count; j++, *to++ = ',') {
+        struct Spellings spellings = format->spellings[j];
+        double value = *cells++;
+        if (isnan(value))
+            continue;
+        if (spellings.count && !(value >= 0 && value < spellings.count))
+            return FAILURE(error, "column %d of the table has no such category", j + 1);
+        to = spellings.count ? stpcpy(to, spellings.cells[(int)value])
+                             : to + number_format(value, to);
+    }
+    if (to - start == format->column_count && !format->text_count)
+        to = stpcpy(to - 1, EMPTY_ROW);
+    to[-1] = '\n';
+    bytes->size += (size_t)(to - start);
+    return MARQ_OK;
+}
+
+marq_status table_encode(const TableFormat *format, const char *const *texts, const double *cells,
+                         int64_t count, Bytes *bytes, Error *error) {
+    int64_t width = format->column_count - format->text_count;
+    if (format->binary)
+        return bytes_add(bytes, cells, count * width * sizeof *cells, error);
+    for (int64_t i = 0; i < count; i++) {
+        for (int j = 0; texts && j < format->text_count; j++)
+            TRY(add_text(*texts++, ',', bytes, error));
+        TRY(add_cells(format, cells + i * width, bytes, error));
+    }
+    return MARQ_OK;
+}
+
+marq_status table_put(TableWriter *writer, const Bytes *rows, Error *error) {
+    FILE *stream = writer->output.stream;
+    if (writer->dataset)
+        return dataset_append(writer->dataset, (const double *)rows->data,
+                              (int64_t)(rows->size / sizeof(double)) / writer->format.column_count,
+                              error);
+    if (rows->size > 0 && fwrite(rows->data, 1, rows->size, stream) < rows->size)
+        return output_failure(&writer->output, errno, error);
+    /* The disk then works alongside, and leaves the final sync little to wait for. */
+    if (writer->output.temporary && rows->size >= WRITTEN_AHEAD)
+        (void)sync_file_range(fileno(stream), 0, 0, SYNC_FILE_RANGE_WRITE);
+    return MARQ_OK;
+}
+
+marq_status table_write(TableWriter *writer, const double *cells, int64_t count, Error *error) {
+    if (writer->dataset)
+        return dataset_append(writer->dataset, cells, count, error);
+    writer->rows.size = 0;
+    TRY(table_encode(&writer->format, NULL, cells, count, &writer->rows, error));
+    return table_put(writer, &writer->rows, error);
+}
+
+static marq_status start(TableWriter *writer, const char *path, const Source *table, Error *error) {
+    int count = table->column_count;
+    TRY(table_format(path, table->columns, count, &writer->arena, &writer->format, error));
+    TRY(output_open(&writer->output, path, error));
+    if (writer->format.binary)
+        return dataset_create(&writer->output, table, &writer->arena, &writer->dataset, error);
+    for (int j = 0; j < count; j++)
+        TRY(add_text(table->columns[j].name, j + 1 < count ? ',' : '\n', &writer->rows, error));
+    return table_put(writer, &writer->rows, error);
 }
 
 bool table_is_hdf5(const char *path) {
@@ -78,22 +174,13 @@ bool table_is_hdf5(const char *path) {
 
 marq_status table_open_like(const char *path, const Source *table, TableWriter **writer,
                             Error *error) {
-    const Column *columns = table->columns;
-    int column_count = table->column_count;
     *writer = NULL;
-    if (column_count < 1)
+    if (table->column_count < 1)
         return BAD_INPUT(error, "there are no columns to write to %s", path);
     TableWriter *made = calloc(1, sizeof *made);
     if (!made)
         return FAILURE(error, "cannot write %s: out of memory", path);
-    made->column_count = column_count;
-    while (made->text_count < column_count && columns[made->text_count].kind == COLUMN_IDENTIFIER)
-        made->text_count++;
-    marq_status status = output_open(&made->output, path, error);
-    if (status == MARQ_OK)
-        status = table_is_hdf5(path)
-                     ? dataset_create(&made->output, table, &made->arena, &made->dataset, error)
-                     : start_csv(made, columns, error);
+    marq_status status = start(made, path, table, error);
     if (status != MARQ_OK)
         return table_close(made, status, error);
     *writer = made;
@@ -104,68 +191,6 @@ marq_status table_open(const char *path, const Column *columns, int column_count
                        TableWriter **writer, Error *error) {
     Source table = {.column_count = column_count, .columns = (Column *)columns};
     return table_open_like(path, &table, writer, error);
-}
-
-/* NULL for an index that is no category's. */
-static const char *spell(const Spellings *spellings, double value, char number[NUMBER_SIZE]) {
-    if (isnan(value))
-        return "";
-    if (spellings->count)
-        return value >= 0 && value < spellings->count ? spellings->cells[(int)value] : NULL;
-    (void)number_format(value, number);
-    return number;
-}
-
-static marq_status write_row(TableWriter *writer, const double *cells, Error *error) {
-    FILE *stream = writer->output.stream;
-    bool empty = writer->text_count == 0;
-    for (int j = writer->text_count; j < writer->column_count; j++) {
-        char number[NUMBER_SIZE];
-        const char *cell = spell(&writer->spellings[j], *cells++, number);
-        if (!cell)
-            return FAILURE(error, "column %d of %s has no such category", j + 1,
-                           writer->output.path);
-        empty &= !*cell;
-        (void)fputs_unlocked(cell, stream);
-        if (j + 1 < writer->column_count)
-            (void)putc_unlocked(',', stream);
-    }
-    /* Readers pass over a row with nothing in it. */
-    (void)fputs_unlocked(empty ? "\"\"\n" : "\n", stream);
-    return ferror_unlocked(stream) ? output_failure(&writer->output, errno, error) : MARQ_OK;
-}
-
-marq_status table_write(TableWriter *writer, const double *cells, int64_t count, Error *error) {
-    if (writer->dataset)
-        return dataset_append(writer->dataset, cells, count, error);
-    marq_status status = MARQ_OK;
-    flockfile(writer->output.stream);
-    for (int64_t i = 0; i < count && status == MARQ_OK; i++)
-        status = write_row(writer, cells + i * writer->column_count, error);
-    funlockfile(writer->output.stream);
-    return status;
-}
-
-static marq_status write_texts(TableWriter *writer, const char *const *texts, Error *error) {
-    Arena arena = {0};
-    for (int j = 0; j < writer->text_count; j++) {
-        const char *cell = table_cell(&arena, texts[j]);
-        (void)fprintf(writer->output.stream, "%s,", cell ? cell : "");
-    }
-    marq_status status = arena_check(&arena, error);
-    arena_free(&arena);
-    return status;
-}
-
-marq_status table_write_led(TableWriter *writer, const char *const *texts, const double *cells,
-                            int64_t count, Error *error) {
-    if (writer->text_count == 0)
-        return table_write(writer, cells, count, error);
-    for (int64_t i = 0; i < count; i++) {
-        TRY(write_texts(writer, texts + i * writer->text_count, error));
-        TRY(table_write(writer, cells + i * (writer->column_count - writer->text_count), 1, error));
-    }
-    return MARQ_OK;
 }
 
 marq_status table_show(TableWriter *writer, Error *error) {
@@ -181,6 +206,7 @@ marq_status table_close(TableWriter *writer, marq_status status, Error *error) {
         status = output_commit(&writer->output, error);
     output_discard(&writer->output);
     arena_free(&writer->arena);
+    bytes_free(&writer->rows);
     free(writer);
     return status;
 }

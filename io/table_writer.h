@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "core/arena.h"
+#include "core/bytes.h"
 #include "io/source.h"
 
 typedef struct TableWriter TableWriter;
@@ -22,13 +23,27 @@ bool table_is_hdf5(const char *path);
 
 /* `cells` is count x column_count: numbers, or category indices. */
 marq_status table_write(TableWriter *writer, const double *cells, int64_t count, Error *error);
-/* For CSV whose first columns are COLUMN_IDENTIFIER: `texts` has those, and `cells` the rest. */
-marq_status table_write_led(TableWriter *writer, const char *const *texts, const double *cells,
-                            int64_t count, Error *error);
 /* Makes the CSV rows so far visible under the table's name, where they stay whatever follows. */
 marq_status table_show(TableWriter *writer, Error *error);
 /* Commits if `status` is MARQ_OK and discards if not, frees the writer, and returns the status. */
 marq_status table_close(TableWriter *writer, marq_status status, Error *error);
+
+/* table_write in two halves, of which any thread or rank can do the first. */
+typedef struct {
+    bool binary;
+    int column_count;
+    int text_count; /* in CSV, the first columns that are COLUMN_IDENTIFIER */
+    size_t row_room;
+    struct Spellings *spellings;
+} TableFormat;
+
+/* For the table that table_open would make. */
+marq_status table_format(const char *path, const Column *columns, int column_count, Arena *arena,
+                         TableFormat *format, Error *error);
+/* Adds rows to `bytes`. `texts` has their first text_count columns, and `cells` the rest. */
+marq_status table_encode(const TableFormat *format, const char *const *texts, const double *cells,
+                         int64_t count, Bytes *bytes, Error *error);
+marq_status table_put(TableWriter *writer, const Bytes *rows, Error *error);
 
 /* A text as table_write spells it in CSV, or NULL if memory ran out. */
 const char *table_cell(Arena *arena, const char *text);

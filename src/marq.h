@@ -137,6 +137,7 @@ enum { MARQ_AUTO = -1 };
 
 typedef struct marq_context marq_context;
 typedef struct marq_model marq_model;
+typedef struct marq_predictor marq_predictor;
 typedef struct marq_trace marq_trace;
 
 /* A file, or else the caller's arrays, in which each rank passes its own rows. */
@@ -232,7 +233,8 @@ typedef struct {
     double radius, final_radius, final_rate;           /* 0: the default */
 
     const char *scratch; /* a folder */
-    const char *name; /* what the identifiers of exported code start with */
+    const char *name;    /* what the identifiers of exported code start with */
+    int jacobian; /* 0 or 1: a row of predictions starts with its derivatives; see marq_predict */
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -261,6 +263,9 @@ MARQ_API const char *marq_version(void);
 /* Collective. Joins the MPI job if a launcher started this process or MPI is already initialised,
  * unless `alone`. Close the context after a failure too. Use a context in one thread at a time. */
 MARQ_API marq_status marq_open(marq_context **context, bool alone);
+/* The same for the ranks of the caller's own communicator, given as MPI_Comm_c2f(communicator) so
+ * that this header needs no mpi.h. marq works on a duplicate. Close it before MPI_Finalize. */
+MARQ_API marq_status marq_open_on(marq_context **context, int communicator);
 MARQ_API void marq_close(marq_context *context);
 
 MARQ_API int marq_rank(const marq_context *context);
@@ -343,11 +348,14 @@ MARQ_API marq_status marq_evaluate(marq_context *context, const marq_model *mode
 /* Not collective. Fills `predictions`, rows x marq_prediction_width, from the caller's arrays. A
  * row holds the targets, or each class's probability and then the index of the predicted class.
  * For an ensemble these are means, and the row starts with the standard deviation over the members
- * of each target or probability. With lags, the rows that lack a past get NaN. */
+ * of each target or probability. With lags, the rows that lack a past get NaN. With the
+ * setting `jacobian`, each row is longer: it starts with marq_jacobian_row's derivatives, less
+ * those by categories. */
 MARQ_API marq_status marq_predict(marq_context *context, const marq_model *model,
                                   const marq_data *data, const marq_settings *settings,
                                   double *predictions);
-/* Writes the same columns as CSV, from rank 0's data. "-" is standard output. */
+/* Rank 0 writes the same columns as CSV, or as HDF5 if `path` ends in .h5. "-" is standard output.
+ * The ranks share a file's rows; arrays and pipes are rank 0's. */
 MARQ_API marq_status marq_predict_file(marq_context *context, const marq_model *model,
                                        const marq_data *data, const marq_settings *settings,
                                        const char *path);
@@ -395,6 +403,47 @@ MARQ_API int marq_layer_width(const marq_model *model, int64_t layer);
 MARQ_API int marq_ensemble_size(const marq_model *model);
 /* NULL past the last class, and for a regression. */
 MARQ_API const char *marq_class_name(const marq_model *model, int index);
+
+/* A predictor runs a model on the calling thread, and needs no context. Once it is open, it never
+ * allocates, locks or waits. Give each thread its own: they may share a model, which must outlive
+ * them. `layer` is as in the settings. Close the predictor after a failure too. */
+MARQ_API marq_status marq_predictor_open(const marq_model *model, int64_t layer,
+                                         marq_predictor **predictor);
+MARQ_API void marq_predictor_close(marq_predictor *predictor);
+/* Why its last failure happened. A failure leaves it usable, and the results undefined. */
+MARQ_API const char *marq_predictor_message(const marq_predictor *predictor);
+
+/* One number of a predictor's inputs or outputs. NaN is a missing input. */
+typedef struct {
+    const char *name;
+    int lag; /* of an input or past target of a time series: how many rows back */
+    /* Unless the count is 0, the number is an index into these. */
+    int category_count;
+    const char *const *categories;
+} marq_column;
+
+typedef struct {
+    int input_count, output_count;
+    const marq_column *inputs, *outputs; /* the outputs are those of marq_predict */
+    /* The outputs that have derivatives: the targets, the classes' probabilities or the features,
+     * and none of a map's. */
+    int first_value, value_count;
+} marq_signature;
+
+/* It lasts as long as the predictor. */
+MARQ_API const marq_signature *marq_predictor_signature(const marq_predictor *predictor);
+
+/* From raw inputs to raw outputs, in arrays that do not overlap. An infinity, an index that is no
+ * category's, or a result that overflows is MARQ_BAD_INPUT. */
+MARQ_API marq_status marq_predict_row(marq_predictor *predictor, const double *inputs,
+                                      double *outputs);
+/* The same but for rounding, for row-major arrays. It is faster from about 16 rows. */
+MARQ_API marq_status marq_predict_rows(marq_predictor *predictor, int64_t rows,
+                                       const double *inputs, double *outputs);
+/* Also sets jacobian[k * input_count + i] to the derivative of value k by input i. It is 0 for a
+ * category, and for a missing number it is that at the training mean. `outputs` may be NULL. */
+MARQ_API marq_status marq_jacobian_row(marq_predictor *predictor, const double *inputs,
+                                       double *outputs, double *jacobian);
 
 #ifdef __cplusplus
 }

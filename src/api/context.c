@@ -10,13 +10,21 @@ const char *marq_version(void) {
     return MARQ_VERSION;
 }
 
-marq_status marq_open(marq_context **opened, bool alone) {
-    marq_context *context = *opened = calloc(1, sizeof *context);
-    if (!context)
-        return MARQ_FAILED;
-    TRY(comm_open(&context->comm, alone, &context->error));
+static marq_status finish_opening(marq_context *context) {
     context->job = context->comm;
     return context_agree(context, comm_open(&context->solo, true, &context->error));
+}
+
+marq_status marq_open(marq_context **opened, bool alone) {
+    marq_context *context = *opened = calloc(1, sizeof *context);
+    TRY(context ? comm_open(&context->comm, alone, &context->error) : MARQ_FAILED);
+    return finish_opening(context);
+}
+
+marq_status marq_open_on(marq_context **opened, int communicator) {
+    marq_context *context = *opened = calloc(1, sizeof *context);
+    TRY(context ? comm_open_on(&context->comm, communicator, &context->error) : MARQ_FAILED);
+    return finish_opening(context);
 }
 
 void marq_close(marq_context *context) {

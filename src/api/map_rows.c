@@ -17,7 +17,7 @@ void map_headings(const Model *model, Column *columns) {
         columns[c].name = HEADINGS[c];
 }
 
-static double *put_match(const Map *map, Match match, double *cells) {
+double *map_put_match(const Map *map, Match match, double *cells) {
     int y = match.node / map->lattice.width;
     double figures[FIGURES] = {match.node % map->lattice.width, y, match.node, match.distance};
     if (map->labels)
@@ -38,7 +38,8 @@ marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, 
                 return BAD_INPUT(
                     error, "row %" PRId64 " is so far from the map that its distance overflows",
                     set->first + first + n + 1);
-            predictions = put_match(&finder->replica.model->map, finder->matches[n], predictions);
+            predictions =
+                map_put_match(&finder->replica.model->map, finder->matches[n], predictions);
         }
     }
     return MARQ_OK;

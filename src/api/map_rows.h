@@ -9,6 +9,8 @@
 int map_prediction_width(const Model *model);
 /* Names the prediction's columns. */
 void map_headings(const Model *model, Column *columns);
+/* Writes one prediction, and returns its end. */
+double *map_put_match(const Map *map, Match match, double *cells);
 /* A row without a cell gets NaN, and so does the label of a node that has none. */
 marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, Error *error);
 

@@ -166,8 +166,10 @@ const Option OPTIONS[] = {
     {0, "autoencoder-rate", "R", "that of autoencoder (default: sized to the layers)", VARY,
      FIELD(autoencoder_rate, NUMBER), .range = POSITIVE, .methods = AUTOENCODER_STAGE},
 
-    {"Features", "layer", "N", "give the values of this hidden layer, from 1", MARQ_FOR_PREDICT,
+    {"Outputs", "layer", "N", "give the values of this hidden layer, from 1", MARQ_FOR_PREDICT,
      FIELD(layer, COUNT), .range = POSITIVE},
+    {0, "jacobian", NULL, "also give the derivatives of the outputs by the numeric inputs",
+     MARQ_FOR_PREDICT, CHOICE(jacobian, ANSWER_NAMES)},
 
     {"Stopping", "iterations", "N", "the most iterations (default: by method; 1000 for lm; for a "
      "map, 20 epochs, or 10 online)", VARY | SOM, FIELD(iterations, COUNT)},

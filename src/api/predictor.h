@@ -3,20 +3,40 @@
 #define MARQ_API_PREDICTOR_H
 
 #include "api/sets.h"
-#include "kernels/backend.h"
+#include "kernels/cpu/forward.h"
 
 typedef struct {
     const Model *model;
-    Backend *backend;
+    Backend *backend;         /* or NULL: it runs on the calling thread, and never allocates */
     int64_t capacity;         /* rows */
-    double *inputs, *outputs; /* of one network */
+    double *inputs, *outputs; /* of one network; the first only with a back end */
     /* The results, each rows x outputs, in the units of the model's own output scaling. */
     double *mean, *deviation;
+    const ForwardLoops *loops;
+    Forward *members; /* only without a back end */
 } Predictor;
 
 marq_status predictor_open(Predictor *predictor, const Model *model, Backend *backend,
                            int64_t capacity, Arena *arena, Error *error);
 /* `rows` has at most `capacity` rows, and is left as it is. */
 marq_status predictor_run(Predictor *predictor, const RowSet *rows, Error *error);
+
+/* A capacity that keeps the rows in a core's cache. */
+int64_t predictor_cached_rows(const Model *model);
+
+/* The rest is for a predictor without a back end. */
+
+/* Makes single rows faster, for a copy of the small layers' weights. */
+marq_status predictor_pack(Predictor *predictor, Arena *arena, Error *error);
+/* Sets the first row of the results, as predictor_run does but for rounding. */
+void predictor_run_row(Predictor *predictor, const double *inputs);
+
+/* The same, but the mean is returned, and may lie elsewhere. */
+static inline const double *predictor_row(Predictor *predictor, const double *inputs) {
+    if (!predictor->model->member_count)
+        return predictor->loops->row(predictor->members, inputs);
+    predictor_run_row(predictor, inputs);
+    return predictor->mean;
+}
 
 #endif

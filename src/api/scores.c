@@ -28,6 +28,8 @@ marq_status tally_open(Tally *tally, const Model *model, Backend *backend, Arena
     tally->totals = TAKE(arena, struct Totals, 1);
     /* The second half is for all ranks together. */
     tally->sums = TAKE(arena, struct OutputSums, 2 * (int64_t)outputs);
+    if (!backend)
+        return arena_check(arena, error);
     return predictor_open(&tally->predictor, model, backend,
                           block_rows(model->network.inputs + outputs), arena, error);
 }
@@ -89,11 +91,11 @@ static RowSet block_at(const Tally *tally, const RowSet *set, int64_t first) {
                     smaller(tally->predictor.capacity, set->count - first));
 }
 
-/* The block's outputs are the predictor's mean. */
-static void add_block(Tally *tally, const RowSet *block, const double *scaled_targets) {
+void tally_add_outputs(Tally *tally, const RowSet *block, const double *scaled_targets,
+                       const double *outputs) {
     int width = tally->model->network.outputs;
     for (int64_t n = 0; n < block->count; n++)
-        add_row(tally, scaled_targets + n * width, tally->predictor.mean + n * width,
+        add_row(tally, scaled_targets + n * width, outputs + n * width,
                 block->weights ? block->weights[n] : 1);
 }
 
@@ -104,7 +106,7 @@ marq_status tally_add(Tally *tally, const RowSet *set, Error *error) {
         TRY(predictor->backend->predict(predictor->backend, &tally->model->network,
                                         tally->model->weights, block.inputs, block.count,
                                         predictor->mean, error));
-        add_block(tally, &block, block.targets);
+        tally_add_outputs(tally, &block, block.targets, predictor->mean);
         Rows rows = set_rows(set);
         rows_leave(&rows, first, first + block.count);
     }
@@ -118,7 +120,7 @@ marq_status tally_add_raw(Tally *tally, const RowSet *set, Error *error) {
         TRY(predictor_run(predictor, &block, error));
         /* The members are done with their room for outputs. */
         scaling_of_targets(tally->model, &block, predictor->outputs);
-        add_block(tally, &block, predictor->outputs);
+        tally_add_outputs(tally, &block, predictor->outputs, predictor->mean);
     }
     return MARQ_OK;
 }
@@ -136,6 +138,33 @@ marq_status tally_add_listed(Tally *tally, const Rows *rows, Error *error) {
         TRY(tally_add(tally, &block, error));
     }
     return MARQ_OK;
+}
+
+marq_status tally_hand_over(Tally *tally, Bytes *bytes, Error *error) {
+    size_t size = tally->model->network.outputs * sizeof *tally->sums;
+    TRY(bytes_add(bytes, tally->totals, sizeof *tally->totals, error));
+    TRY(bytes_add(bytes, tally->sums, size, error));
+    memset(tally->totals, 0, sizeof *tally->totals);
+    memset(tally->sums, 0, size);
+    return MARQ_OK;
+}
+
+static void join_sums(struct OutputSums *sums, struct OutputSums more) {
+    if (more.mass == 0)
+        return;
+    double offset = more.mean - sums->mean, share = more.mass / (sums->mass + more.mass);
+    sums->variation += more.variation + sums->mass * share * offset * offset;
+    sums->mean += offset * share;
+    sums->mass += more.mass;
+    sums->errors += more.errors;
+}
+
+void tally_take_over(Tally *tally, const Bytes *bytes) {
+    const double *numbers = (const double *)bytes->data;
+    for (size_t i = 0; i < sizeof *tally->totals / sizeof *numbers; i++)
+        ((double *)tally->totals)[i] += *numbers++;
+    for (int k = 0; k < tally->model->network.outputs; k++)
+        join_sums(&tally->sums[k], ((const struct OutputSums *)numbers)[k]);
 }
 
 /* Leaves the sums of all ranks in tally->sums, each variation taken about the common mean. */

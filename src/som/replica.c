@@ -79,7 +79,7 @@ static int64_t staged_rows(const DeviceMap *map) {
     return larger(1, STAGED_CELLS / map_stride(map));
 }
 
-static marq_status choose_unit(Replica *replica, double extent, Error *error) {
+marq_status replica_choose_unit(Replica *replica, double extent, Error *error) {
     const Model *model = replica->model;
     replica->unit = extent >= DBL_MIN ? 2 * ldexp(1, ilogb(extent)) : 1;
     for (int i = 0; i < model->network.inputs; i++)
@@ -103,7 +103,7 @@ marq_status replica_open(Replica *replica, double extent, Error *error) {
     TRY(arena_check(&replica->arena, error));
     TRY(device_status(device, error));
     take_memory(replica, &supply);
-    return choose_unit(replica, extent, error);
+    return replica_choose_unit(replica, extent, error);
 }
 
 void replica_close(Replica *replica) {

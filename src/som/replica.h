@@ -34,6 +34,8 @@ double codes_extent(const Model *model);
 
 /* Scaled offsets up to `extent` become at most 1. Close the replica after a failure too. */
 marq_status replica_open(Replica *replica, double extent, Error *error);
+/* The part of that which replica_distance needs. The caller gives room for the factors. */
+marq_status replica_choose_unit(Replica *replica, double extent, Error *error);
 void replica_close(Replica *replica);
 
 /* Sends `count` raw rows of a table to the device: those listed, or with no list the first. */
