@@ -59,6 +59,7 @@ typedef struct {
  * has slots, and each epoch goes through every stratum in a new random order. So the order does not
  * depend on the ranks, every rank has the same share of every batch, and a file sorted by class
  * gives balanced batches. A stratum that is a row short leaves its slot empty once an epoch.
+ * Long strata are shuffled by windows, so that rows on a disk are read in blocks.
  *
  * With no strata, step s takes this rank's rows from s x slots on, in order. */
 typedef struct {
@@ -69,6 +70,10 @@ typedef struct {
     int64_t all_rows;    /* of all ranks */
     int64_t epoch_steps; /* pieces(all_rows, strata) */
     uint64_t seed;       /* of the order, and of all draws */
+    int64_t window_rows; /* of a stratum; 0 if it is shuffled as a whole */
+    /* Unless 0, `rows` have been dealt already, into a ring that has a row for each slot of this
+     * many steps. */
+    int64_t ring_steps;
 } Dealer;
 
 /* The order of a slot's stratum in an epoch. */
@@ -90,12 +95,18 @@ PORTABLE int64_t stratum_row(const Dealer *dealer, int slot, int64_t place) {
 
 /* An index into `rows`, or -1 if the slot is empty or its row is another rank's. */
 PORTABLE int64_t dealt_row(const Dealer *dealer, int64_t step, int slot) {
+    if (dealer->ring_steps)
+        return step % dealer->ring_steps * dealer->slots + slot;
     if (!dealer->strata) {
         int64_t row = step * dealer->slots + slot;
         return row < dealer->rows.count ? row : -1;
     }
     Shuffle order = stratum_order(dealer, step / dealer->epoch_steps, slot);
-    return stratum_row(dealer, slot, shuffle_at(&order, step % dealer->epoch_steps));
+    int64_t turn = step % dealer->epoch_steps;
+    return stratum_row(dealer, slot,
+                       dealer->window_rows
+                           ? windowed_at(order.count, dealer->window_rows, order.key, turn)
+                           : shuffle_at(&order, turn));
 }
 
 /* One step's stages, in order. A batch belongs to one routine, and has its slots. */

@@ -11,6 +11,7 @@
 
 #include "core/network.h"
 #include "core/rows.h"
+#include "kernels/belt.h"
 
 /* What `Fit.matrix` holds, and so which linear system a step solves. */
 typedef enum {
@@ -140,6 +141,7 @@ typedef struct {
     bool follows_trials;
     FitState *state;
     Rows train, validation; /* this rank's */
+    Streaming streaming;    /* if they are streamed, all their arrays but `raw` are the host's */
     Scores mass;            /* what turns each score, summed over ranks, into a mean */
     double constant_loss;   /* of a network that always answers with the mean target */
     double noise_share;     /* how much of a squared error the decay takes for noise */
@@ -168,6 +170,8 @@ typedef struct {
     int64_t sample_capacity; /* of the next two; rows beyond it are dropped */
     int64_t *sample_rows;    /* rising indices into `train` */
     double *sample_weights;  /* row weight / chance of being drawn */
+    /* A back end's own copy of a streamed sample's rows, or NULL. */
+    double *sample_inputs, *sample_targets;
 
     /* Conjugate gradients. */
     double *remainder, *preconditioned, *direction, *product;

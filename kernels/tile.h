@@ -97,6 +97,11 @@ PORTABLE Selection matrix_rows(const Fit *fit, const FitState *state) {
         selection.rows.weights = fit->sample_weights;
         selection.index = fit->sample_rows;
     }
+    if (fit->sample_inputs) {
+        selection.rows.inputs = fit->sample_inputs;
+        selection.rows.targets = fit->sample_targets;
+        selection.rows.index = selection.index = NULL;
+    }
     return selection;
 }
 

@@ -90,16 +90,40 @@ static marq_status choose_transport(Comm *comm, marq_reduce reduce, Error *error
     return comm->nccl ? MARQ_OK : attach_mpi(comm, error);
 }
 
+static marq_status watch_nccl(Comm *comm, bool idle, double waited, Error *error) {
+    bool pending = false;
+    marq_status status = nccl_poll(comm->nccl, idle, &pending, error);
+    if (status == MARQ_OK && pending && comm->nccl_timeout > 0 && waited > comm->nccl_timeout)
+        status = FAILURE(error,
+                         "rank %d waited %d s for a NCCL collective: another rank or the network "
+                         "has stalled. " TIMEOUT_VARIABLE " sets this limit, in seconds",
+                         comm->rank, comm->nccl_timeout);
+    if (status != MARQ_OK) {
+        comm->stalled = true;
+        comm->stall = *error;
+        comm_abandon(comm);
+    }
+    return status;
+}
+
+static marq_status watch_for_device(void *comm, double waited, Error *error) {
+    return watch_nccl(comm, false, waited, error);
+}
+
 marq_status comm_attach(Comm *comm, Device *device, marq_reduce reduce, Error *error) {
     comm_detach(comm);
     comm->device = device;
     marq_status status = comm->size > 1 ? choose_transport(comm, reduce, error) : MARQ_OK;
     if (status != MARQ_OK)
         comm_detach(comm);
+    device->watch = comm->nccl ? watch_for_device : NULL;
+    device->watcher = comm;
     return status;
 }
 
 void comm_detach(Comm *comm) {
+    if (comm->nccl)
+        comm->device->watch = NULL;
     close_nccl(comm);
     free(comm->staging);
     comm->staging = NULL;
@@ -190,22 +214,6 @@ void comm_device_broadcast(Comm *comm, void *data, size_t bytes) {
     } else {
         comm_broadcast(comm, data, bytes);
     }
-}
-
-static marq_status watch_nccl(Comm *comm, bool idle, double waited, Error *error) {
-    bool pending = false;
-    marq_status status = nccl_poll(comm->nccl, idle, &pending, error);
-    if (status == MARQ_OK && pending && comm->nccl_timeout > 0 && waited > comm->nccl_timeout)
-        status = FAILURE(error,
-                         "rank %d waited %d s for a NCCL collective: another rank or the network "
-                         "has stalled. " TIMEOUT_VARIABLE " sets this limit, in seconds",
-                         comm->rank, comm->nccl_timeout);
-    if (status != MARQ_OK) {
-        comm->stalled = true;
-        comm->stall = *error;
-        comm_abandon(comm);
-    }
-    return status;
 }
 
 /* Even the shortest sleep outlasts a small iteration, so spin until it adds only about 1%. */

@@ -17,6 +17,7 @@ typedef struct {
     Kernels kernels;
     Crew crew; /* without a team or scratch */
     double credit;
+    Lookout lookout;
     Arena arena;
 } Cpu;
 
@@ -195,6 +196,7 @@ static void run_fits(void *argument) {
 
 static void run(FitSet *set, Operation operation) {
     Request request = {set, operation};
+    crew_begin(&set->crew);
     if (set->crew.kernels->confine)
         set->crew.kernels->confine(run_fits, &request);
     else
@@ -215,6 +217,7 @@ static marq_status predict(Backend *backend, const Network *network, const doubl
     Crew crew = ((Cpu *)backend)->crew;
     Arena arena = {0};
     TRY(equip(&crew, pass_needs(&fit, PASS_PREDICT, crew.threads), &arena, error));
+    crew_begin(&crew);
     pass_run(&crew, &fit, PASS_PREDICT, outputs);
     arena_free(&arena);
     return MARQ_OK;
@@ -260,7 +263,8 @@ marq_status cpu_open_with(const Kernels *kernels, int threads, Backend **backend
     if (!cpu)
         return FAILURE(error, "out of memory");
     *cpu = (Cpu){.kernels = *kernels,
-                 .crew = {.kernels = &cpu->kernels, .threads = threads, .credit = &cpu->credit}};
+                 .crew = {.kernels = &cpu->kernels, .threads = threads, .credit = &cpu->credit, .lookout = &cpu->lookout},
+.lookout.device = &cpu->backend.device};
     cpu->backend = (Backend){.device = {.is_host = true,
                                         .allocate = allocate,
                                         .upload = copy,

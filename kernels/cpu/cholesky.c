@@ -46,6 +46,7 @@ Needs cholesky_needs(const Fit *fit, int threads) {
 /* A task finishes a square. */
 typedef struct {
     Squares squares;
+    const Crew *crew;
     const Kernels *kernels;
     const Fit *fit;
     const PairBlock *blocks;
@@ -95,13 +96,16 @@ static void factor_square(Factoring *job, Square square) {
 static void factor_part(void *shared, int part) {
     (void)part;
     Factoring *job = shared;
-    for (Square square; !job->failed && squares_take(&job->squares, &square);)
+    for (Square square; !job->failed && squares_take(&job->squares, &square);) {
         factor_square(job, square);
+        if (crew_gives_up(job->crew))
+            job->failed = true;
+    }
 }
 
 bool cholesky_factor(const Crew *crew, const Fit *fit, const PairBlock *blocks, double *factor) {
     Split split = factor_split(fit, crew->threads);
-    Factoring job = {.kernels = crew->kernels,
+    Factoring job = {.crew = crew, .kernels = crew->kernels,
                      .fit = fit,
                      .blocks = blocks,
                      .factor = factor,

@@ -13,6 +13,27 @@ static const double first_credit = 0.002, most_credit = 0.05, most_debt = 0.02;
 static const double settling_time = 0.02, prompt_time = 0.0005;
 /* The share of the time spent alone that may go to trying the team again. */
 static const double retry_share = 0.05;
+static const double asking_time = 0.02;
+
+bool crew_begin(const Crew *crew) {
+    Lookout *lookout = crew->lookout;
+    lookout->caller = pthread_self();
+    if (lookout->given_up)
+        lookout->given_up = device_gives_up(lookout->device);
+    return crew_gives_up(crew);
+}
+
+bool crew_gives_up(const Crew *crew) {
+    Lookout *lookout = crew->lookout;
+    if (!lookout->device->gives_up)
+        return false;
+    if (!lookout->given_up && pthread_equal(lookout->caller, pthread_self()) &&
+        clock_seconds() >= lookout->next) {
+        lookout->given_up = device_gives_up(lookout->device);
+        lookout->next = clock_seconds() + asking_time;
+    }
+    return lookout->given_up;
+}
 
 Needs needs_either(Needs a, Needs b) {
     return (Needs){(int)larger(a.parts, b.parts), larger(a.scratch, b.scratch)};

@@ -3,7 +3,18 @@
 #ifndef MARQ_KERNELS_CPU_CREW_H
 #define MARQ_KERNELS_CPU_CREW_H
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "kernels/cpu/kernels.h"
+
+/* Passes Device.gives_up on, from the thread that may ask it to the others. */
+typedef struct {
+    const Device *device;
+    pthread_t caller;
+    double next; /* when to ask again */
+    atomic_bool given_up;
+} Lookout;
 
 typedef struct {
     const Kernels *kernels;
@@ -11,6 +22,7 @@ typedef struct {
     int team;        /* the most that one has. See crew_run */
     double *scratch; /* keeps nothing from one operation to the next */
     double *credit;  /* seconds that the team may yet lose against one thread. See crew_run */
+    Lookout *lookout;
 } Crew;
 
 /* What an operation asks of a crew. */
@@ -33,6 +45,11 @@ typedef void PartWork(void *job, int part);
 
 /* Starts the team's threads and gives it its first credit, if it has none yet. */
 void crew_start(const Crew *crew);
+
+/* An operation that may be long begins with the first, and its parts call the second every few
+ * milliseconds at least. Both say whether the device has given up. */
+bool crew_begin(const Crew *crew);
+bool crew_gives_up(const Crew *crew);
 
 /* Calls work(job, part) for each part, and waits. The parts may run in any order. */
 void crew_run(const Crew *crew, Split split, PartWork *work, void *job);

@@ -14,6 +14,9 @@ static const double cell_work = 32, slot_work = 4000;
 /* A chore's operands were written by other cores, so it must be longer than a pass to be shared. */
 static const double sharing_cost = 4;
 
+/* The host need not wait for a chore of more blocks than this. */
+enum { MANY_BLOCKS = 256 };
+
 struct Engine {
     Arena arena;
     Crew crew;
@@ -65,7 +68,7 @@ typedef struct {
     const Chore *chore;
     const Moment *moment;
     int64_t blocks;
-    bool shared, scored;
+    bool shared, scored, is_long;
 } Shift;
 
 /* Blocks go down each panel in turn, so that the right factor's stays in the cache. */
@@ -76,7 +79,7 @@ static void work_shift(void *job, int part) {
     unsigned mode = flush_subnormals();
     for (int64_t next = 0;; next++) {
         int64_t block = shift->shared ? counter_take(&shift->taken) : next;
-        if (block >= shift->blocks)
+        if (block >= shift->blocks || (shift->is_long && crew_gives_up(&shift->engine->crew)))
             break;
         Score score = shift->engine->kernels->block(
             shift->chore, shift->moment, (int)(block % down) * plan->side,
@@ -102,6 +105,9 @@ static Score run_chore(const Engine *engine, const Chore *chore, const Moment *m
                    .blocks = block_count(plan, chore),
                    .shared = split.parts > 1,
                    .scored = chore->kind == CHORE_LOSS || chore->kind == CHORE_FINISH};
+    shift.is_long = shift.blocks > MANY_BLOCKS;
+    if (shift.is_long)
+        crew_begin(&engine->crew);
     crew_run(&engine->crew, split, work_shift, &shift);
     Score total = {0, 0};
     for (int64_t block = 0; shift.scored && block < shift.blocks; block++)

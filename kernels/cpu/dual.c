@@ -110,7 +110,7 @@ static void multiply_panels(const Dual *dual, int64_t down, int64_t across, doub
 
 static void product_part(void *job, int part) {
     Dual *dual = job;
-    for (Square square; squares_take(&dual->squares, &square);)
+    for (Square square; !crew_gives_up(dual->crew) && squares_take(&dual->squares, &square);)
         for (int64_t i = square.top; i < square.bottom; i++)
             for (int64_t j = square.left; j < square_end(square, i); j++)
                 multiply_panels(dual, i, j, dual->crew->scratch + part_at(dual, part));

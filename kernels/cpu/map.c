@@ -8,7 +8,7 @@
 
 /* What a cell costs in the operations that wait for memory, in multiply-adds of a product. */
 enum { STEP_WORK = 8, SUM_WORK = 20 };
-enum { MOST_PARTS = 256 };
+enum { MOST_PARTS = 256, WATCHED_STEPS = 16 };
 
 static int64_t panel_numbers(const DeviceMap *map, bool online) {
     return round_up(lattice_nodes(map->lattice), MAP_CHUNK) *
@@ -57,6 +57,7 @@ static void open_chore(Chore *chore, Backend *backend, const DeviceMap *map, int
                        double work, int64_t units) {
     *chore = (Chore){.crew = map_crew(backend), .map = map, .count = count};
     chore->loops = chore->crew.kernels->maps;
+    crew_begin(&chore->crew);
     chore->split = split_work(chore->crew.threads, work, units);
 }
 
@@ -79,7 +80,8 @@ static void search_part(void *job, int part) {
     Chore *chore = job;
     const DeviceMap *map = chore->map;
     float *block = (float *)map->workspace + panel_numbers(map, false) + part * block_numbers(map);
-    for (int64_t first; (first = MAP_BLOCK * counter_take(&chore->blocks)) < chore->count;)
+    for (int64_t first; (first = MAP_BLOCK * counter_take(&chore->blocks)) < chore->count &&
+                        !crew_gives_up(&chore->crew);)
         chore->loops->search(&chore->search, first, (int)smaller(MAP_BLOCK, chore->count - first),
                              block);
 }
@@ -142,8 +144,11 @@ static void step(Backend *backend, const DeviceMap *map, int64_t count) {
     open_chore(&chore, backend, map, count, code_cells(map) * STEP_WORK, node_chunks(map));
     chore.loops->transpose(map, false);
     double travel = 0;
-    for (chore.pass = (MapPass){map, 0, count, 0}; chore.pass.row < count; chore.pass.row++)
+    for (chore.pass = (MapPass){map, 0, count, 0}; chore.pass.row < count; chore.pass.row++) {
         travel += make_pass(&chore);
+        if (chore.pass.row % WATCHED_STEPS == 0 && crew_gives_up(&chore.crew))
+            return;
+    }
     make_pass(&chore);
     *map->travel += travel;
     chore.loops->transpose(map, true);

@@ -25,7 +25,8 @@ typedef struct {
     int groups, slices;
     int chunk_rows;
     int64_t entries, copy_step;
-    int64_t factors_at, sheet_at, strip_at, step; /* within a part's scratch, after its tile */
+    /* Within a part's scratch, after its tile. */
+    int64_t factors_at, sheet_at, strip_at, gathered_at, step;
 } Normal;
 
 static void choose_grid(Normal *normal, int64_t rows, int threads) {
@@ -48,6 +49,11 @@ static void choose_grid(Normal *normal, int64_t rows, int threads) {
     normal->split.parts = normal->groups * normal->slices;
 }
 
+/* A sample's rows are too scattered to be read through a pager's mapping. */
+static bool gathers(const Fit *fit) {
+    return fit->system == SYSTEM_SAMPLED && fit->train.pager;
+}
+
 static Normal plan_normal(const Fit *fit, int threads) {
     int64_t rows = fit->system == SYSTEM_SAMPLED ? fit->sample_capacity : fit->train.count;
     int64_t features = factor_features(&fit->network);
@@ -61,7 +67,9 @@ static Normal plan_normal(const Fit *fit, int threads) {
     normal.factors_at = tile_size(fit);
     normal.sheet_at = normal.factors_at + features * stride;
     normal.strip_at = normal.sheet_at + SHEET * stride;
-    normal.step = normal.strip_at + STRIP * stride;
+    normal.gathered_at = normal.strip_at + STRIP * stride;
+    int64_t width = gathers(fit) ? fit->network.inputs + fit->network.outputs : 0;
+    normal.step = normal.gathered_at + normal.chunk_rows * width;
     return normal;
 }
 
@@ -154,12 +162,51 @@ static void add_slice(const Part *part, Slice slice) {
     Range *sheets = by_deltas ? &slice.deltas : &slice.inputs;
     Range *strips = by_deltas ? &slice.inputs : &slice.deltas;
     for (int64_t sheet = sheets->first; sheet < sheets->end; sheet += SHEET) {
+        if (sheet > sheets->first && crew_gives_up(part->normal->crew))
+            return;
         form(kernels, sheets, sheet, SHEET, part->scratch + part->normal->sheet_at);
         for (int64_t strip = strips->first; strip < strips->end; strip += STRIP) {
             form(kernels, strips, strip, STRIP, part->scratch + part->normal->strip_at);
             add_formed(kernels, &slice);
         }
     }
+}
+
+static void gather_chunk(const Part *part, Stretch *chunk) {
+    const Fit *fit = chunk->fit;
+    int64_t count = chunk->end - chunk->first;
+    Pick picks[MOST_CHUNK_ROWS];
+    for (int64_t i = 0; i < count; i++)
+        picks[i] = (Pick){fit->sample_rows[chunk->first + i], i};
+    Gathered to = {fit->network.inputs, fit->network.outputs,
+                   .inputs = part->scratch + part->normal->gathered_at};
+    to.targets = to.inputs + count * to.input_count;
+    rows_gather(&fit->train, picks, count, to);
+    chunk->selection = select_all((Rows){.count = count,
+                                         .inputs = to.inputs,
+                                         .targets = to.targets,
+                                         .weights = fit->sample_weights + chunk->first,
+                                         .raw = fit->train.raw});
+    chunk->first = 0;
+    chunk->end = count;
+}
+
+static void add_chunk(Part *part, Stretch chunk) {
+    const Normal *normal = part->normal;
+    if (gathers(normal->fit))
+        gather_chunk(part, &chunk);
+    part->rows = (int)round_up(chunk.end - chunk.first, PANEL);
+    normal->crew->kernels->pass(&chunk);
+    for (int b = 0, blocks = pair_block_count(normal->fit); b < blocks; b++)
+        add_slice(part, slice_of(part, &normal->blocks[b]));
+}
+
+/* Leaves the rows before `end` once they make a leg, and returns the first that it has not left. */
+static int64_t move_on(const Fit *fit, int64_t first, int64_t end) {
+    if (!fit->train.pager || gathers(fit) || end - first < fit->train.pager->leg_rows)
+        return first;
+    rows_move_on(&fit->train, first, end);
+    return end;
 }
 
 static void run_part(void *job, int index) {
@@ -177,12 +224,11 @@ static void run_part(void *job, int index) {
                                normal->groups, part.scratch);
     chunk.factors =
         (Factors){part.scratch + normal->factors_at, stride_for(normal->chunk_rows), PANEL};
-    for (int64_t end = chunk.end; chunk.first < end; chunk.first = chunk.end) {
+    for (int64_t end = chunk.end, held = chunk.first;
+         chunk.first < end && !crew_gives_up(normal->crew); chunk.first = chunk.end) {
         chunk.end = smaller(end, chunk.first + normal->chunk_rows);
-        part.rows = (int)round_up(chunk.end - chunk.first, PANEL);
-        normal->crew->kernels->pass(&chunk);
-        for (int b = 0; b < blocks; b++)
-            add_slice(&part, slice_of(&part, &normal->blocks[b]));
+        add_chunk(&part, chunk);
+        held = move_on(fit, held, chunk.end);
     }
 }
 

@@ -7,7 +7,8 @@ enum {
     MOST_TILE_ROWS = 128,
     CACHED_TILE = 1 << 15,  /* numbers that leave room for the weights in the second cache */
     ALL_PARTIALS = 1 << 27, /* the most numbers in all parts' sums */
-    ACTIVATION_WORK = 32    /* in multiply-adds */
+    ACTIVATION_WORK = 32,   /* in multiply-adds */
+    LEG_WORK = 1 << 25
 };
 
 static int tile_rows(const Fit *fit) {
@@ -113,18 +114,35 @@ static Stretch part_stretch(const Run *run, Rows rows, int part) {
     return stretch;
 }
 
+/* In legs of whole tiles, between which the rows are left and the device may give up. */
+static void run_stretch(const Crew *crew, Stretch *stretch) {
+    const Rows *rows = &stretch->selection.rows;
+    int64_t leg = (int64_t)(LEG_WORK / row_work(&stretch->fit->network, stretch->pass));
+    leg = rows->pager ? smaller(leg, rows->pager->leg_rows) : leg;
+    leg = round_up(larger(leg, 1), stretch->tile_rows);
+    for (int64_t end = stretch->end; stretch->first < end; stretch->first = stretch->end) {
+        stretch->end = smaller(end, stretch->first + leg);
+        crew->kernels->pass(stretch);
+        rows_move_on(rows, stretch->first, stretch->end);
+        if (stretch->pass == PASS_DUAL_FACTORS)
+            stretch->factors = factors_from(stretch->factors, leg);
+        if (crew_gives_up(crew))
+            return;
+    }
+}
+
 static void run_part(void *job, int part) {
     const Run *run = job;
     Stretch stretch = part_stretch(run, run->rows, part);
     if (run->pass != PASS_PREDICT)
         memset(stretch.sum, 0, (size_t)run->length * sizeof(double));
-    run->crew->kernels->pass(&stretch);
+    run_stretch(run->crew, &stretch);
     *part_drawn(run, part) = stretch.drawn;
     if (scores(run->pass)) {
         stretch = part_stretch(run, run->fit->validation, part);
         stretch.pass = PASS_SCORE;
         stretch.score++;
-        run->crew->kernels->pass(&stretch);
+        run_stretch(run->crew, &stretch);
     }
 }
 

@@ -66,7 +66,7 @@ static void invert_panels(const Tracing *job, int64_t first, int64_t end, double
         job->fit->traces[i / PANEL].logarithm +=
             2 * log(job->factor[triangle(i / PANEL) * BLOCK + in_row]);
     }
-    for (int64_t column = first; column < job->panels; column++)
+    for (int64_t column = first; column < job->panels && !crew_gives_up(job->crew); column++)
         invert_column(job, first, end, column, rows);
 }
 

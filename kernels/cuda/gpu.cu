@@ -32,11 +32,30 @@ static void clear(Device *device, void *memory, size_t bytes) {
         check(gpu, cudaMemsetAsync(memory, 0, bytes, gpu->stream));
 }
 
+struct Allocation {
+    void *memory;
+    bool locked; /* it is the host's */
+};
+
+static bool make_room(Gpu *gpu) {
+    auto *list =
+        (Allocation *)realloc(gpu->allocations, (gpu->allocation_count + 1) * sizeof(Allocation));
+    gpu->allocations = list ? list : gpu->allocations;
+    return check_host_memory(gpu, list);
+}
+
+static bool lock(Device *device, const void *host, size_t bytes) {
+    Gpu *gpu = (Gpu *)device;
+    void *memory = (void *)host, *seen = nullptr;
+    if (!make_room(gpu) || cudaHostRegister(memory, bytes, cudaHostRegisterMapped) != cudaSuccess)
+        return false;
+    gpu->allocations[gpu->allocation_count++] = Allocation{memory, true};
+    return cudaHostGetDevicePointer(&seen, memory, 0) == cudaSuccess && seen == memory;
+}
+
 static void *allocate(Device *device, size_t bytes) {
     Gpu *gpu = (Gpu *)device;
-    void **list = (void **)realloc(gpu->allocations, (gpu->allocation_count + 1) * sizeof *list);
-    gpu->allocations = list ? list : gpu->allocations;
-    if (!check_host_memory(gpu, list))
+    if (!make_room(gpu))
         return nullptr;
     void *memory = nullptr;
     cudaError_t result = cudaMalloc(&memory, bytes ? bytes : 1);
@@ -45,7 +64,7 @@ static void *allocate(Device *device, size_t bytes) {
                               (double)bytes / 1e6);
     if (!check(gpu, result))
         return nullptr;
-    list[gpu->allocation_count++] = memory;
+    gpu->allocations[gpu->allocation_count++] = Allocation{memory, false};
     clear(device, memory, bytes);
     return memory;
 }
@@ -56,8 +75,12 @@ static int mark(Device *device) {
 
 static void release(Device *device, int keep) {
     Gpu *gpu = (Gpu *)device;
-    while (gpu->allocation_count > keep)
-        check(gpu, cudaFree(gpu->allocations[--gpu->allocation_count]));
+    while (gpu->allocation_count > keep) {
+        Allocation last = gpu->allocations[--gpu->allocation_count];
+        if (last.locked)
+            check(gpu, cudaStreamSynchronize(gpu->stream));
+        check(gpu, last.locked ? cudaHostUnregister(last.memory) : cudaFree(last.memory));
+    }
 }
 
 static void copy(Device *device, void *to, const void *from, size_t bytes) {
@@ -80,6 +103,7 @@ static void close_gpu(Backend *backend) {
     Gpu *gpu = (Gpu *)backend;
     release(&backend->device, 0);
     close_libraries(gpu);
+    close_bays(gpu);
     if (gpu->stream)
         cudaStreamDestroy(gpu->stream);
     free(gpu->allocations);
@@ -128,6 +152,7 @@ static void describe(Gpu *gpu, int ordinal) {
     device->mark = mark;
     device->release = release;
     device->clear = clear;
+    device->lock = lock;
 }
 
 extern "C" MARQ_API marq_status marq_cuda_open(const char *version, int local_rank,
@@ -144,6 +169,7 @@ extern "C" MARQ_API marq_status marq_cuda_open(const char *version, int local_ra
     if (check(gpu, cudaSetDevice(local_rank % count)) &&
         check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking))) {
         describe(gpu, local_rank % count);
+        offer_bays(gpu);
         offer_sets(gpu);
         offer_engines(gpu);
         gpu->backend.maps = gpu_maps();

@@ -17,8 +17,13 @@ struct Gpu {
     marq_status status;
     Error error;
 
-    void **allocations;
+    struct Allocation *allocations;
     int allocation_count;
+
+    /* See Device.claim. */
+    cudaStream_t sender;
+    cudaEvent_t sent, worked[BAYS];
+    int bay;
 
     /* See libraries.cuh. */
     struct cublasContext *blas;
@@ -31,6 +36,10 @@ bool check(Gpu *gpu, cudaError_t result);
 bool note_failure(Gpu *gpu, bool failed, const char *library, const char *cause);
 bool check_host_memory(Gpu *gpu, const void *allocated);
 marq_status gpu_status(const Gpu *gpu, Error *error);
+
+/* Fill in Device.claim and `send`, and free what those need. */
+void offer_bays(Gpu *gpu);
+void close_bays(Gpu *gpu);
 
 /* Fills in Backend.engines. */
 void offer_engines(Gpu *gpu);

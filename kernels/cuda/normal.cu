@@ -3,6 +3,7 @@
  * and stage their factors in shared memory if those fit. Large blocks go to normal_library.cu. */
 #include <stdlib.h>
 
+#include "kernels/cuda/legs.cuh"
 #include "kernels/cuda/pair_values.cuh"
 #include "kernels/cuda/partials.cuh"
 
@@ -116,6 +117,7 @@ struct Assignment {
     double2 *stages;
     int task, split;
     int64_t chunk;
+    bool adds; /* to what earlier chunks left */
 };
 
 template <bool STAGED, int TALL, int WIDE> DEVICE void multiply_task(Assignment given) {
@@ -138,7 +140,7 @@ template <bool STAGED, int TALL, int WIDE> DEVICE void multiply_task(Assignment 
         plan->partials + ((int64_t)given.split * plan->task_count + given.task) * TASK_SIZE;
     sums.for_cells([=](int row, int column, double left, double right) {
         double2 *cells = (double2 *)(out + row * TASK_COLUMNS + column);
-        double2 before = given.chunk > 0 ? *cells : double2{0, 0};
+        double2 before = given.adds ? *cells : double2{0, 0};
         *cells = double2{before.x + left, before.y + right};
     });
 }
@@ -157,12 +159,12 @@ template <bool STAGED, int TALL> DEVICE void multiply_of_height(Assignment given
 
 template <bool STAGED>
 static __global__ void __launch_bounds__(32 * PAIR_WARPS, RESIDENT_BLOCKS)
-    pairs_kernel(Works works, int64_t chunk) {
+    pairs_kernel(Works works, int64_t chunk, bool adds) {
     const Work *work = fetch_work(works);
     const NormalPlan *plan = &work->normal;
     Assignment given = {work, (double2 *)(dynamic_shared_memory() + works.size),
                         (int)(blockIdx.x / plan->splits * PAIR_WARPS + threadIdx.x / 32),
-                        (int)(blockIdx.x % plan->splits), chunk};
+                        (int)(blockIdx.x % plan->splits), chunk, adds};
     if (given.task >= plan->task_count || plan->staged != STAGED)
         follow_previous_kernel();
     else if (task_height(&plan->tasks[given.task]) == 1)
@@ -246,32 +248,38 @@ void plan_normal(Gpu *gpu, Supply *supply, Work *work) {
     plan_library_blocks(gpu, supply, work);
 }
 
-static void launch_pairs(FitSet *set, bool staged, int64_t chunk) {
+static void launch_pairs(FitSet *set, bool staged, int64_t chunk, bool adds) {
     int64_t blocks = greatest(set, [=](const Work *work) {
         return work->normal.staged == staged ? work->normal.groups * work->normal.splits : 0;
     });
     size_t shared =
         set->device.size * sizeof(double) + staged * sizeof(double2[STAGES][STAGE_SIZE]);
     launch(set->gpu, staged ? pairs_kernel<true> : pairs_kernel<false>,
-           Grid{blocks, set->active_count, 32 * PAIR_WARPS, shared}, set->device, chunk);
+           Grid{blocks, set->active_count, 32 * PAIR_WARPS, shared}, set->device, chunk, adds);
 }
 
-void run_normal_matrix(FitSet *set) {
+static void add_chunks(FitSet *set, bool adds) {
     int64_t chunks = greatest(set, [=](const Work *work) {
         const FitState *state = &set->states[work - set->host];
         return pieces(matrix_rows(&work->fit, state).rows.count, work->pass.chunk_rows);
     });
-    for (int64_t chunk = 0; chunk < larger(chunks, 1); chunk++) {
+    for (int64_t chunk = 0; chunk < larger(chunks, 1); chunk++, adds = true) {
         run_factors(set, chunk);
-        launch_pairs(set, true, chunk);
-        launch_pairs(set, false, chunk);
+        launch_pairs(set, true, chunk, adds);
+        launch_pairs(set, false, chunk, adds);
         for (int f = 0; f < set->count; f++)
             if (set->host[f].normal.operands &&
                 operation_applies(OP_NORMAL_MATRIX, &set->states[f]))
                 multiply_library_blocks(set->gpu, &set->host[f],
                                         rows_in_chunk(&set->host[f], &set->states[f], chunk),
-                                        chunk > 0);
+                                        adds);
     }
+}
+
+void run_normal_matrix(FitSet *set) {
+    Route route = set->host->fit.system == SYSTEM_NORMAL ? TRAINING_ROWS : NO_ROWS;
+    for (Leg leg = leg_before(set, OP_NORMAL_MATRIX, route); next_leg(&leg);)
+        add_chunks(leg.set, leg.number > 1);
     int64_t blocks = greatest(set, [](const Work *work) {
         const NormalPlan *plan = &work->normal;
         return pieces((int64_t)plan->task_count * TASK_SIZE, 1 << column_share(plan->splits).shift);

@@ -1,5 +1,6 @@
 /* Passes over the rows. A block takes tile after tile through the whole network, in shared memory
  * unless the network is too wide, so a pass reads the data once and writes only its sums. */
+#include "kernels/cuda/legs.cuh"
 #include "kernels/cuda/partials.cuh"
 #include "kernels/cuda/pass_plan.cuh"
 #include "kernels/cuda/tile_products.cuh"
@@ -70,7 +71,7 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
     /* In the block's own copy of the fit, so that any factors are the trial's. */
     if (team_leads())
         ((Fit *)fit)->weights = fit->trial;
-    /* The rows never change, so the first tile comes in while the kernel before still runs. */
+    /* No kernel changes the rows, so the first tile comes in while the kernel before still runs. */
     Selection train = select_all(fit->train);
     bool loaded = TILE_ROWS * (int64_t)blockIdx.x < train.rows.count;
     if (loaded)
@@ -285,23 +286,31 @@ void run_factors(FitSet *set, int64_t chunk) {
         launch_pass(set, kernel_for(OP_NORMAL_MATRIX), chunk);
 }
 
-static void run_survey(FitSet *set) {
-    int64_t rows = greatest(set, [](const Work *work) { return work->fit.train.count; });
+static void run_survey(const Leg *leg, int64_t *turn) {
+    int64_t rows = greatest(leg->set, [](const Work *work) { return work->fit.train.count; });
     for (int64_t chunk = 0; chunk == 0 || chunk * SURVEY_ROWS < rows; chunk++) {
-        clear_drawn(set);
-        launch_pass(set, kernel_for(OP_SURVEY), chunk);
-        collect_drawn(set, chunk);
+        clear_drawn(leg->set);
+        launch_pass(leg->set, kernel_for(OP_SURVEY), chunk);
+        collect_drawn(leg->set, chunk, (*turn)++, leg->first);
     }
 }
 
+static Route route_of(const FitSet *set, Operation operation) {
+    if (operation == OP_SCORE || operation == OP_EVALUATE)
+        return ALL_ROWS;
+    return operation == OP_BEND && set->host->fit.system == SYSTEM_DUAL ? NO_ROWS : TRAINING_ROWS;
+}
+
 void run_pass(FitSet *set, Operation operation) {
-    if (operation == OP_SURVEY)
-        run_survey(set);
-    else if (operation == OP_SCORE &&
-             greatest(set, [](const Work *work) { return work->pass.keeps_trials; }))
-        launch_pass(set, scoring<FACTORS>(), 0);
-    else
-        launch_pass(set, kernel_for(operation), 0);
+    bool keeps = operation == OP_SCORE &&
+                 greatest(set, [](const Work *work) { return work->pass.keeps_trials; });
+    int64_t turn = 0;
+    for (Leg leg = leg_before(set, operation, route_of(set, operation)); next_leg(&leg);) {
+        if (operation == OP_SURVEY)
+            run_survey(&leg, &turn);
+        else
+            launch_pass(leg.set, keeps ? scoring<FACTORS>() : kernel_for(operation), 0);
+    }
     int64_t blocks = greatest(set, [=](const Work *work) {
         return pieces(summed_entries(&work->fit, operation),
                       1 << column_share(work->pass.blocks).shift);

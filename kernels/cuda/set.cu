@@ -1,10 +1,11 @@
 /* The back end's entry points for sets of fits. */
 #include <stdlib.h>
 
-#include "kernels/cuda/set.cuh"
+#include "kernels/cuda/legs.cuh"
 
 static void plan_work(Gpu *gpu, Supply *supply, Work *work) {
     System system = work->fit.system;
+    plan_legs(gpu, supply, work);
     plan_passes(gpu, supply, work);
     if (system == SYSTEM_SAMPLED)
         plan_sample(supply, work);
@@ -33,6 +34,7 @@ static void close_set(FitSet *set) {
     if (set->graph)
         cudaGraphExecDestroy(set->graph);
     cudaFreeHost(set->states);
+    cudaFreeHost(set->leg_works);
     for (int f = 0; f < set->count; f++)
         forget_work(&set->host[f]);
     free(set);
@@ -76,6 +78,8 @@ static marq_status open_set(Backend *backend, const Fit *fits, int count, FitSet
         place(set, f, &fits[f], &supply);
         set->active[set->active_count++] = f;
     }
+    if (count == 1 && set->host->legs.rows)
+        check(set->gpu, cudaMallocHost(&set->leg_works, BAYS * sizeof(Work)));
     return gpu_status(set->gpu, error);
 }
 
@@ -149,9 +153,9 @@ static const FitState *look(FitSet *set) {
 }
 
 /* A library call cannot be skipped by a flag on the device, and a sample's size sets the number of
- * launches, so the host must see those fits' states. */
+ * launches, so the host must see those fits' states. It also waits between legs. */
 static bool needs_host(const Work *work) {
-    return work->normal.operands || work->solve.by_library || work->fit.system == SYSTEM_SAMPLED;
+    return work->normal.operands || work->solve.by_library || work->fit.system == SYSTEM_SAMPLED || work->legs.rows;
 }
 
 static bool record(FitSet *set, void (*queue)(void *), void *argument) {

@@ -53,11 +53,20 @@ struct SolvePlan {
     int *library_info;
 };
 
+/* See legs.cuh. */
+struct LegPlan {
+    int64_t rows;       /* 0 if a pass takes all rows at once */
+    struct Work *works; /* one for each bay */
+    Belt belt;
+    int64_t sent[2]; /* how many legs have been, of the validation and the training rows */
+};
+
 /* All that a kernel knows of a fit. */
 struct Work {
     PassPlan pass;
     NormalPlan normal;
     SolvePlan solve;
+    LegPlan legs;
     Fit fit;
 };
 
@@ -77,6 +86,7 @@ struct FitSet {
     int *active; /* the fits that are launched: in a pool, those running at the last look */
     Works device;
     FitState *states; /* as of the last look; page-locked */
+    Work *leg_works;  /* one for each bay, if the one fit has legs; likewise */
     cudaGraphExec_t graph;
 };
 
@@ -112,7 +122,8 @@ constexpr int SEGMENT_ROWS = 1 << 11;
 void load_sample(Gpu *gpu);
 void plan_sample(Supply *supply, Work *work);
 void clear_drawn(FitSet *set);
-void collect_drawn(FitSet *set, int64_t chunk);
+/* It is the survey's `turn`th chunk, and the set's rows begin at `first` among the fit's. */
+void collect_drawn(FitSet *set, int64_t chunk, int64_t turn, int64_t first);
 
 /* normal.cu */
 void load_normal(Gpu *gpu);
@@ -156,6 +167,11 @@ static inline int64_t most_matrix_rows(const Fit *fit) {
 static inline int64_t usual_matrix_rows(const Fit *fit) {
     int64_t most = most_matrix_rows(fit);
     return fit->system == SYSTEM_SAMPLED ? smaller(most, (int64_t)fit->sample_size) : most;
+}
+
+/* The most rows that a pass takes at once. */
+static inline int64_t launch_rows(const Work *work, int64_t rows) {
+    return work->legs.rows ? smaller(rows, work->legs.rows) : rows;
 }
 
 /* How many of the matrix's rows are in a chunk. */

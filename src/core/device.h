@@ -44,6 +44,9 @@ struct Device {
      */
     bool (*gives_up)(void *patron);
     void *patron;
+    /* Set by the communicator, or NULL. A wait in `claim` asks it whether to go on. */
+    marq_status (*watch)(void *watcher, double seconds, Error *);
+    void *watcher;
 };
 
 enum { BAYS = 3 };

@@ -53,4 +53,26 @@ PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
     return (int64_t)place;
 }
 
+/* A second kind of order shuffles blocks of rows, and then the rows within each window of blocks.
+ * So it needs only one window of the data at a time. A last block that is not full stays last. */
+enum { BLOCK_ROWS = 64, WINDOW_ROWS = 1024 * BLOCK_ROWS };
+
+PORTABLE Shuffle window_order(int64_t count, int64_t window_rows, uint64_t key, int64_t window) {
+    return shuffle_keyed(smaller(window_rows, count - window * window_rows),
+                         scramble(key, (uint64_t)window + 1), LEAST_HALF_BITS);
+}
+
+PORTABLE Shuffle block_order(int64_t count, uint64_t key) {
+    return shuffle_keyed(count / BLOCK_ROWS, key, LEAST_HALF_BITS);
+}
+
+PORTABLE int64_t windowed_at(int64_t count, int64_t window_rows, uint64_t key, int64_t index) {
+    Shuffle within = window_order(count, window_rows, key, index / window_rows);
+    int64_t place = index - index % window_rows + shuffle_at(&within, index % window_rows);
+    Shuffle among = block_order(count, key);
+    if (place / BLOCK_ROWS == among.count)
+        return place;
+    return shuffle_at(&among, place / BLOCK_ROWS) * BLOCK_ROWS + place % BLOCK_ROWS;
+}
+
 #endif

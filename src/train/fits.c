@@ -90,6 +90,7 @@ void fit_describe(Fit *fit, const Job *job, const Plan *plan, int64_t all_rows) 
                  .rules = job->rules,
                  .train = job->train,
                  .validation = job->validation,
+                 .streaming = plan->streaming,
                  .centre = job->centre,
                  .spread = job->spread,
                  .all_rows = (double)all_rows};
@@ -149,8 +150,9 @@ marq_status fit_prepare(Comm *comm, Store *store, const Job *job, const Plan *pl
         TRY(gather_rows(comm, &store->arena, fit, error));
     const Network *network = &fit->network;
     store->lender = job->lender;
-    store_rows(store, &fit->train, network);
-    store_rows(store, &fit->validation, network);
+    Rows *sets[] = {&fit->train, &fit->validation};
+    for (int s = 0; s < 2; s++)
+        (plan->streaming.leg_rows ? store_streamed : store_rows)(store, sets[s], network);
     store_rows(store, &fit->gathered, network);
     fit->centre = store_values(store, fit->centre, sizeof(double) * network->outputs);
     fit->spread = store_values(store, fit->spread, sizeof(double) * network->outputs);

@@ -129,6 +129,7 @@ double greatest_pull(const Fit *fit, const Rows *rows, double *scratch) {
         for (int i = 0; steepens && i < network->inputs; i++)
             square += scratch[i] * scratch[i];
         most = fmax(most, (rows->weights ? rows->weights[n] : 1) * fmax(1, square / plain_square));
+        rows_pass(rows, n);
     }
     Lesson targets = {LESSON_TARGETS, .layers = network->depth};
     return fmin(most * fit->all_rows / row_mass(&targets, fit), 1e100);

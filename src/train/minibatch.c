@@ -2,6 +2,7 @@
 
 #include "train/fits.h"
 #include "train/pretrain.h"
+#include "train/rations.h"
 
 static const Plan NO_SYSTEM = {.system = SYSTEM_NONE};
 
@@ -48,7 +49,7 @@ static marq_status find_needs(Comm *comm, const Rates *rates, const Backend *bac
         needs->seconds +=
             (double)program.optimiser.steps * step_seconds(&program, rates, comm_size(comm));
         if (backend)
-            needs->bytes = fmax(needs->bytes, backend->engines.bytes(backend, &program));
+            needs->bytes = fmax(needs->bytes, engines_for(backend, &fit)->bytes(backend, &program));
     }
     arena_free(&arena);
     return status;

@@ -68,52 +68,75 @@ double train_estimate(Comm *comm, const Rates *rates, const Job *job, marq_solve
     return seconds;
 }
 
-/* What the tightest rank has left once its rows are on the device. */
-static double memory_for_fit(Comm *comm, const Backend *backend, const Job *job, double limit) {
-    const Device *device = &backend->device;
-    double memory = USABLE_MEMORY * backend->memory;
-    if (device->is_host || comm_shares_gpu(comm))
-        memory /= comm_local_size(comm);
-    if (!device->is_host) {
-        /* Indexed validation rows are in the same table as the training rows. */
-        Rows validation = job->validation;
-        validation.stored = 0;
-        memory -= store_rows_bytes(&(Store){0}, &job->train, job->network) +
-                  store_rows_bytes(&(Store){0}, &validation, job->network);
-    }
-    if (limit > 0)
-        memory = fmin(memory, limit);
-    comm_reduce(comm, &memory, 1, COMM_MIN);
-    return memory;
+/* What the tightest rank has for the fit: once its rows are on the device, or if they stream. */
+typedef struct {
+    double resident, streamed;
+    int64_t leg_rows;
+} Room;
+
+static double rows_bytes(const Job *job) {
+    /* Indexed validation rows are in the same table as the training rows. */
+    Rows validation = job->validation;
+    validation.stored = 0;
+    return store_rows_bytes(&(Store){0}, &job->train, job->network) +
+           store_rows_bytes(&(Store){0}, &validation, job->network);
 }
 
-static Plan plan_for(Comm *comm, const Backend *backend, const Job *job, System system,
-                     int64_t rows) {
-    const Network *network = job->network;
-    Plan plan = {.solver = SOLVER_OF[system],
-                 .system = system,
-                 .sample_size = cost_sample_size(network, (double)rows),
-                 .iteration_seconds =
-                     iteration_seconds(&backend->rates, job, system, rows, comm_size(comm))};
+static Room find_room(Comm *comm, const Backend *backend, const Job *job, double limit) {
+    const Device *device = &backend->device;
+    double available = USABLE_MEMORY * backend->memory, rows = rows_bytes(job);
+    if (device->is_host || comm_shares_gpu(comm))
+        available /= comm_local_size(comm);
+    limit = limit > 0 ? limit : INFINITY;
+    double counted = rows > FEW_ROW_BYTES ? rows : 0;
+    double room[] = {fmin(available - rows, limit - counted),
+                     fmin(available, limit + STREAMING_BYTES), -rows, !device->is_host};
+    if (device->is_host)
+        room[0] = job->train.pager ? room[1] : fmin(available, fmax(limit - counted, limit / 2));
+    comm_reduce(comm, room, sizeof room / sizeof *room, COMM_MIN);
+    bool only_gpus = room[3] != 0, many_rows = -room[2] > FEW_ROW_BYTES;
+    if (!only_gpus || !many_rows)
+        return (Room){room[0], .streamed = 0};
+    double row_bytes = sizeof(double) * (job->network->inputs + job->network->outputs + 1.0);
+    return (Room){room[0], room[1], leg_rows_for(room[1], row_bytes)};
+}
+
+static double most_room(Room room) {
+    return fmax(room.resident, room.streamed);
+}
+
+static void size_plan(Comm *comm, const Backend *backend, const Job *job, int64_t rows, Plan *plan) {
     Fit fit;
-    fit_describe(&fit, job, &plan, rows);
+    fit_describe(&fit, job, plan, rows);
     /* A matrix of petabytes is only sized, since counting its parts could overflow. */
     double order = (double)system_order(&fit);
-    plan.bytes = is_factored(&fit) && order > 1e7 ? 2 * sizeof(double) * order * order
-                                                  : fit_bytes(backend, &fit);
-    comm_reduce(comm, &plan.bytes, 1, COMM_MAX);
-    return plan;
+    plan->bytes = is_factored(&fit) && order > 1e7 ? 2 * sizeof(double) * order * order
+                                                   : fit_bytes(backend, &fit);
+    comm_reduce(comm, &plan->bytes, 1, COMM_MAX);
+}
+
+/* Returns whether it fits. Rows stream if they have to, or if `lessons` already stream them. */
+static bool plan_system(Comm *comm, const Backend *backend, const Job *job, int64_t rows, Room room,
+                        const Plan *lessons, Plan *plan) {
+    plan->solver = SOLVER_OF[plan->system];
+    plan->sample_size = cost_sample_size(job->network, (double)rows);
+    plan->iteration_seconds =
+        iteration_seconds(&backend->rates, job, plan->system, rows, comm_size(comm));
+    size_plan(comm, backend, job, rows, plan);
+    if (!room.leg_rows || (plan->bytes <= room.resident && !lessons->streaming.leg_rows))
+        return plan->bytes <= room.resident;
+    plan->streaming.leg_rows = room.leg_rows;
+    size_plan(comm, backend, job, rows, plan);
+    bool fits = plan->bytes <= room.streamed;
+    plan->streaming.kept_bytes = fmax(0, room.streamed - plan->bytes);
+    size_plan(comm, backend, job, rows, plan);
+    return fits;
 }
 
 static marq_status refuse(const Job *job, marq_solver solver, int64_t rows, double needed,
                           double memory, Error *error) {
     const Network *network = job->network;
     bool named = solver == MARQ_SOLVER_NORMAL || solver == MARQ_SOLVER_DUAL;
-    if (memory <= 0)
-        return BAD_INPUT(error,
-                         "a rank's share of the %" PRId64 " rows is %.0f MB too large for its "
-                         "GPU; use more ranks, or the CPU",
-                         rows, -memory / 1e6);
     bool solves = !serves(job, SYSTEM_NONE, solver);
     return BAD_INPUT(
         error,
@@ -127,12 +150,15 @@ static marq_status refuse(const Job *job, marq_solver solver, int64_t rows, doub
 }
 
 static marq_status plan_lessons(Comm *comm, const Backend *backend, const Job *job, int64_t rows,
-                                double memory, Plan *plan, Error *error) {
+                                Room room, Plan *plan, Error *error) {
     *plan = (Plan){.system = SYSTEM_NONE};
-    if (minibatch_needed(job))
-        TRY(minibatch_bytes(comm, backend, job, &plan->bytes, error));
-    if (plan->bytes <= memory || memory <= 0)
-        return memory > 0 ? MARQ_OK : refuse(job, MARQ_SOLVER_AUTO, rows, 0, memory, error);
+    if (!minibatch_needed(job))
+        return MARQ_OK;
+    TRY(minibatch_bytes(comm, backend, job, &plan->bytes, error));
+    plan->streaming.leg_rows = plan->bytes > room.resident ? room.leg_rows : 0;
+    double memory = most_room(room);
+    if (plan->bytes <= memory)
+        return MARQ_OK;
     return BAD_INPUT(error,
                      "batches of %" PRId64
                      " rows need %.4g MB of memory on each rank for %d weights, "
@@ -144,8 +170,8 @@ static marq_status plan_lessons(Comm *comm, const Backend *backend, const Job *j
 marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_solver solver,
                        double memory, Plan *plan, Error *error) {
     int64_t rows = rows_of_all(comm, &job->train);
-    memory = memory_for_fit(comm, backend, job, memory);
-    TRY(plan_lessons(comm, backend, job, rows, memory, plan, error));
+    Room room = find_room(comm, backend, job, memory);
+    TRY(plan_lessons(comm, backend, job, rows, room, plan, error));
     if (minibatch_suffices(job))
         return MARQ_OK;
     Plan plans[CHOICES];
@@ -154,14 +180,14 @@ marq_status train_plan(Comm *comm, const Backend *backend, const Job *job, marq_
     for (int system = 0; system < CHOICES; system++) {
         if (!serves(job, system, solver))
             continue;
-        plans[system] = plan_for(comm, backend, job, system, rows);
-        allowed[system] = plans[system].bytes <= memory;
+        plans[system] = (Plan){.system = system};
+        allowed[system] = plan_system(comm, backend, job, rows, room, plan, &plans[system]);
         needed = fmin(needed, plans[system].bytes);
     }
     int system = cheapest(backend, job, rows, allowed);
     comm_broadcast(comm, &system, sizeof system);
     if (system < 0)
-        return refuse(job, solver, rows, needed, memory, error);
+        return refuse(job, solver, rows, needed, most_room(room), error);
     plans[system].bytes = fmax(plans[system].bytes, plan->bytes);
     *plan = plans[system];
     return MARQ_OK;

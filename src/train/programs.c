@@ -198,9 +198,20 @@ static int64_t stratum_of(int64_t row, int64_t all_rows, int64_t strata) {
     return row < longer * (size + 1) ? row / (size + 1) : (row - longer) / size;
 }
 
+/* The strata's windows together hold at least WINDOW_ROWS. A power of 4 is the quickest to shuffle.
+ */
+static int64_t window_rows(int64_t all_rows, int64_t strata) {
+    const int64_t few_rows = 1 << 20;
+    int64_t rows = 4L * BLOCK_ROWS;
+    while (rows * strata < WINDOW_ROWS)
+        rows *= 4;
+    return all_rows > few_rows && all_rows / strata > 2 * rows ? rows : 0;
+}
+
 Dealer dealer_shuffled(Rows rows, int64_t all_rows, int64_t batch, uint64_t seed) {
     int64_t strata = smaller(batch, all_rows);
-    Dealer dealer = {rows, 1, strata, 0, all_rows, pieces(all_rows, strata), seed};
+    Dealer dealer = {rows, 1, strata, 0, all_rows, pieces(all_rows, strata), .seed = seed};
+    dealer.window_rows = window_rows(all_rows, strata);
     if (rows.count > 0) {
         dealer.first_slot = stratum_of(rows.first, all_rows, strata);
         int64_t last = stratum_of(rows.first + rows.count - 1, all_rows, strata);

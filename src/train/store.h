@@ -25,6 +25,8 @@ void store_close(Store *store);
 const void *store_values(Store *store, const void *host, size_t bytes);
 /* Makes the rows point to the device's copies. */
 void store_rows(Store *store, Rows *rows, const Network *network);
+/* Instead leaves the rows with the host, all but `raw`, and locks them there if it can. */
+void store_streamed(Store *store, Rows *rows, const Network *network);
 /* What store_rows would still have to copy. */
 double store_rows_bytes(const Store *store, const Rows *rows, const Network *network);
 

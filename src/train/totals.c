@@ -19,7 +19,7 @@ static Score add_rows(const Fit *fit, const Rows *rows, double *targets, Moments
     Score mass = {0, 0};
     for (int64_t n = 0; n < rows->count; n++) {
         rows_copy(rows, fit->network.inputs, stage.count, n, 1, NULL, targets);
-        double weight = rows->weights ? rows->weights[n] : 1;
+        double weight = rows_weight(rows, n);
         Score row = output_mass(fit, stage, targets);
         mass.loss += weight * row.loss;
         mass.error += weight * row.error;

@@ -47,7 +47,8 @@ typedef struct {
     marq_solver solver; /* AUTO only for SYSTEM_NONE */
     System system;
     double sample_size;       /* SYSTEM_SAMPLED */
-    double bytes;             /* of device memory for a rank, beyond the rows */
+    Streaming streaming;      /* to a GPU */
+    double bytes;             /* of device memory for a rank, beyond any rows that do not stream */
     double iteration_seconds; /* the cost model's estimate */
 } Plan;
 

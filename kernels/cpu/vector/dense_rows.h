@@ -4,19 +4,19 @@
 
 #include "kernels/cpu/vector/dense_product.h"
 
-/* The shuffle_at of each slot's stratum. One at a time, that long chain of multiplies and the
- * branch after it take longer than a small network's whole step, so all slots go through it
- * together. */
-static void find_places(const Dealer *dealer, int64_t step, Block block, int64_t *places) {
+/* Replaces each place by its shuffle_at in `order`, with a key of its own; a place beyond the order
+ * stays. One at a time, that long chain of multiplies and the branch after it take longer than a
+ * small network's whole step, so all go through it together. */
+static void shuffle_places(Shuffle order, const uint64_t *own_keys, int all, int64_t *places) {
     uint64_t keys[SIDE], walked[SIDE];
-    int owners[SIDE];
-    for (int i = 0; i < block.rows; i++) {
-        keys[i] = stratum_order(dealer, step / dealer->epoch_steps, block.top + i).key;
-        walked[i] = (uint64_t)(step % dealer->epoch_steps);
-        owners[i] = i;
+    int owners[SIDE], count = 0;
+    for (int i = 0; i < all; i++) {
+        keys[count] = own_keys[i];
+        walked[count] = (uint64_t)places[i];
+        owners[count] = i;
+        count += places[i] < order.count;
     }
-    Shuffle order = stratum_order(dealer, 0, 0);
-    for (int count = block.rows, again = 0; count > 0; count = again, again = 0) {
+    for (int again = 0; count > 0; count = again, again = 0) {
         for (int i = 0; i < count; i++) {
             order.key = keys[i];
             walked[i] = shuffle_once(&order, walked[i]);
@@ -31,15 +31,47 @@ static void find_places(const Dealer *dealer, int64_t step, Block block, int64_t
     }
 }
 
+/* As windowed_at, for places that are all the same at first. */
+static void shuffle_by_windows(const Dealer *dealer, const uint64_t *keys, int all,
+                               int64_t *places) {
+    int64_t steps = dealer->epoch_steps, rows = dealer->window_rows, blocks[SIDE];
+    int64_t window = places[0] / rows, within = places[0] % rows;
+    uint64_t window_keys[SIDE];
+    for (int i = 0; i < all; i++) {
+        window_keys[i] = window_order(steps, rows, keys[i], window).key;
+        places[i] = within;
+    }
+    shuffle_places(window_order(steps, rows, 0, window), window_keys, all, places);
+    for (int i = 0; i < all; i++)
+        blocks[i] = (window * rows + places[i]) / BLOCK_ROWS;
+    shuffle_places(block_order(steps, 0), keys, all, blocks);
+    for (int i = 0; i < all; i++)
+        places[i] = blocks[i] * BLOCK_ROWS + places[i] % BLOCK_ROWS;
+}
+
+/* Each slot's place in its stratum. */
+static void find_places(const Dealer *dealer, int64_t step, Block block, int64_t *places) {
+    uint64_t keys[SIDE];
+    for (int i = 0; i < block.rows; i++) {
+        keys[i] = stratum_order(dealer, step / dealer->epoch_steps, block.top + i).key;
+        places[i] = step % dealer->epoch_steps;
+    }
+    if (dealer->window_rows)
+        shuffle_by_windows(dealer, keys, block.rows, places);
+    else
+        shuffle_places(stratum_order(dealer, 0, 0), keys, block.rows, places);
+}
+
 static void deal_slots(const Chore *chore, int64_t step, Block block) {
     Dealer dealer = *chore->dealer;
     const Rows *rows = &dealer.rows;
     const Network *network = &chore->program->fit->network;
-    int64_t places[SIDE];
-    if (dealer.strata)
+    int64_t places[SIDE] = {0};
+    bool shuffles = dealer.strata && !dealer.ring_steps;
+    if (shuffles)
         find_places(&dealer, step, block, places);
     for (int slot = block.top; slot < block.top + block.rows; slot++) {
-        int64_t row = dealer.strata ? stratum_row(&dealer, slot, places[slot - block.top])
+        int64_t row = shuffles ? stratum_row(&dealer, slot, places[slot - block.top])
                                     : dealt_row(&dealer, step, slot);
         chore->slots[slot] = (Slot){row, row < 0 ? 0 : rows->weights ? rows->weights[row] : 1};
         if (row < 0)
