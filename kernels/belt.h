@@ -22,8 +22,9 @@ typedef struct {
  * job is done. */
 static const double STREAMING_BYTES = 48 << 20;
 
-/* About how long a leg's work may take, since the host can give up only between legs. */
-static const double LEG_SECONDS = 0.05;
+/* About how long a leg's work may take, since the host can give up only between legs. Rows
+ * that are on the device are cut into legs too, if their pass is long. */
+static const double LEG_SECONDS = 0.05, LONG_SECONDS = 0.3;
 
 /* Long enough to hide the gaps between a GPU's launches, if the memory allows. */
 static inline int64_t leg_rows_for(double memory, double row_bytes) {
@@ -41,12 +42,16 @@ static inline Belt belt_take(Supply *supply, int64_t legs, int64_t leg_bytes, do
     return belt;
 }
 
+static inline int64_t belt_kept_before(const Belt *belt, int64_t leg) {
+    return leg * belt->kept / belt->legs;
+}
+
 static inline bool belt_keeps(const Belt *belt, int64_t leg) {
-    return (leg + 1) * belt->kept / belt->legs > leg * belt->kept / belt->legs;
+    return belt_kept_before(belt, leg + 1) > belt_kept_before(belt, leg);
 }
 
 static inline char *belt_place(const Belt *belt, int64_t leg, int bay) {
-    int64_t place = belt_keeps(belt, leg) ? leg * belt->kept / belt->legs : belt->kept + bay;
+    int64_t place = belt_keeps(belt, leg) ? belt_kept_before(belt, leg) : belt->kept + bay;
     return belt->memory + place * belt->leg_bytes;
 }
 

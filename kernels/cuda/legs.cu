@@ -4,9 +4,6 @@
 
 #include "kernels/cuda/team.cuh"
 
-/* Shorter passes are not cut up. */
-static const double LONG_SECONDS = 6 * LEG_SECONDS;
-
 static double row_seconds(const Rates *rates, const Fit *fit) {
     const Network *network = &fit->network;
     double pairs = fit->system == SYSTEM_NORMAL ? (double)pair_entries(network) : 0;
@@ -36,8 +33,9 @@ void plan_legs(const Gpu *gpu, Supply *supply, Work *work) {
         return;
     int64_t numbers = fit->network.inputs + fit->network.outputs +
                       (fit->train.weights || fit->validation.weights) + !!fit->train.index;
-    plan->belt = belt_take(supply, leg_count(work, &fit->train) + leg_count(work, &fit->validation),
-                           plan->rows * numbers * (int64_t)sizeof(double), fit->streaming.kept_bytes);
+    plan->belt =
+        belt_take(supply, leg_count(work, &fit->train) + leg_count(work, &fit->validation),
+                  plan->rows * numbers * (int64_t)sizeof(double), fit->streaming.kept_bytes);
 }
 
 static Rows rows_between(const Rows *rows, const Network *network, int64_t first, int64_t end) {

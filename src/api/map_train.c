@@ -56,6 +56,7 @@ static marq_status fit(Mapping *mapping) {
                               "--mode batch trains on all ranks");
     else
         training_note_transport(training);
+    training->plan.streaming.leg_rows = job->leg_rows;
     TRY(usage_announce(training, &training->backend->device, job->bytes));
     job->watch = training_watch(training);
     TRY(som_train(context->comm, training->backend, job, &context->error));

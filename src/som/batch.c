@@ -1,4 +1,5 @@
 /* A batch epoch: find the winners, sum the rows by winner and over the ranks, and smooth. */
+#include "kernels/cpu/machine.h"
 #include "mpi/ledger.h"
 #include "som/trainer.h"
 
@@ -10,17 +11,73 @@ static double rounder_for(double total) {
     return total > 0 ? ldexp(6, ilogb(total)) : 0;
 }
 
-static void put_chunk(Trainer *trainer, int64_t first, int64_t count) {
-    Replica *replica = &trainer->replica;
-    Device *device = &replica->backend->device;
-    const Rows *rows = &trainer->rows;
-    replica_put(replica, replica->map.rows, rows->inputs, rows->index + first, count);
-    if (rows->weights)
-        device->upload(device, replica->map.weights, rows->weights + first, count * sizeof(double));
+static int64_t leg_rows(const Trainer *trainer, int64_t leg) {
+    int64_t capacity = trainer->replica.map.capacity;
+    return smaller(capacity, trainer->rows.count - leg * capacity);
 }
 
-static bool is_resident(const Trainer *trainer) {
-    return trainer->rows.count <= trainer->replica.map.capacity;
+static Berth leg_berth(const Replica *replica, char *memory) {
+    return replica_berth(replica, memory, replica->map.capacity);
+}
+
+static char *leg_cargo(const Trainer *trainer, int64_t leg, int bay) {
+    const Belt *belt = &trainer->replica.belt;
+    return trainer->cargo +
+           (trainer->packed ? leg - belt_kept_before(belt, leg) : bay) * belt->leg_bytes;
+}
+
+static void pack_leg(const Trainer *trainer, int64_t leg, char *memory) {
+    const Replica *replica = &trainer->replica;
+    replica_convert(replica, leg_berth(replica, memory), &trainer->rows,
+                    leg * replica->map.capacity, leg_rows(trainer, leg));
+}
+
+/* Converting rows is slower than sending them, so it is done once if the host has the room. */
+static marq_status take_cargo(Trainer *trainer) {
+    const Belt *belt = &trainer->replica.belt;
+    Device *device = &trainer->replica.backend->device;
+    int64_t legs = belt->legs - belt->kept;
+    if (device->is_host || legs == 0)
+        return MARQ_OK;
+    double room = USABLE_MEMORY * available_memory() / comm_local_size(trainer->comm);
+    trainer->packed = !trainer->rows.pager && (double)(legs * belt->leg_bytes) < room;
+    int64_t bytes = (trainer->packed ? legs : BAYS) * belt->leg_bytes;
+    trainer->cargo = take_pages(&trainer->arena, bytes, 1);
+    TRY(arena_check(&trainer->arena, trainer->error));
+    for (int64_t leg = 0; trainer->packed && leg < belt->legs; leg++)
+        if (!belt_keeps(belt, leg))
+            pack_leg(trainer, leg, leg_cargo(trainer, leg, 0));
+    device->lock(device, trainer->cargo, bytes);
+    return MARQ_OK;
+}
+
+static void put_kept_legs(Trainer *trainer) {
+    Replica *replica = &trainer->replica;
+    for (int64_t leg = 0; leg < replica->legs; leg++)
+        if (belt_keeps(&replica->belt, leg))
+            replica_put_rows(replica, leg_berth(replica, belt_place(&replica->belt, leg, 0)),
+                             &trainer->rows, leg * replica->map.capacity, leg_rows(trainer, leg));
+}
+
+/* Makes the leg the map's rows. */
+static void bring_leg(Trainer *trainer, int64_t leg) {
+    Replica *replica = &trainer->replica;
+    Device *device = &replica->backend->device;
+    int bay = device->is_host || replica->legs == 1 ? 0 : device->claim(device, leg == 0);
+    char *place = belt_place(&replica->belt, leg, bay);
+    Berth berth = leg_berth(replica, place);
+    replica->map.rows = berth.cells;
+    replica->map.weights = berth.weights;
+    if (belt_keeps(&replica->belt, leg))
+        return;
+    char *cargo = device->is_host ? place : leg_cargo(trainer, leg, bay);
+    if (!trainer->packed) {
+        int64_t first = leg * replica->map.capacity;
+        pack_leg(trainer, leg, cargo);
+        rows_move_on(&trainer->rows, first, first + replica->map.capacity);
+    }
+    if (!device->is_host)
+        device->send(device, place, cargo, replica->belt.leg_bytes);
 }
 
 marq_status batch_open(Trainer *trainer) {
@@ -28,8 +85,8 @@ marq_status batch_open(Trainer *trainer) {
     map->value_rounder = rounder_for(trainer->magnitude / trainer->replica.unit);
     map->weight_rounder = rounder_for(trainer->mass);
     map->travel_rounder = rounder_for(trainer->mass * 5 * sqrt(map->inputs));
-    if (is_resident(trainer))
-        put_chunk(trainer, 0, trainer->rows.count);
+    put_kept_legs(trainer);
+    TRY(take_cargo(trainer));
     trainer->taps = TAKE(&trainer->arena, double, 2 * map->lattice.width + map->lattice.height);
     return arena_check(&trainer->arena, trainer->error);
 }
@@ -76,12 +133,12 @@ static void put_taps(Trainer *trainer) {
 static void add_rows(Trainer *trainer) {
     Backend *backend = trainer->replica.backend;
     const DeviceMap *map = &trainer->replica.map;
-    for (int64_t first = 0; first < trainer->rows.count; first += map->capacity) {
-        int64_t count = smaller(map->capacity, trainer->rows.count - first);
-        if (!is_resident(trainer))
-            put_chunk(trainer, first, count);
-        backend->maps.search(backend, map, count, false);
-        backend->maps.gather(backend, map, count);
+    for (int64_t leg = 0; leg * map->capacity < trainer->rows.count; leg++) {
+        if (device_gives_up(&backend->device))
+            return;
+        bring_leg(trainer, leg);
+        backend->maps.search(backend, map, leg_rows(trainer, leg), false);
+        backend->maps.gather(backend, map, leg_rows(trainer, leg));
     }
 }
 

@@ -4,9 +4,6 @@
 #include "som/trainer.h"
 
 enum { MOST_STEPS = 2048, CHUNK_CELLS = 1 << 20 };
-/* An epoch shuffles blocks of rows, and then the rows within each window of blocks. So it needs
- * only one window of the data at a time. */
-enum { BLOCK_ROWS = 64, WINDOW_ROWS = 1024 * BLOCK_ROWS };
 
 int64_t online_chunk(int inputs) {
     return smaller(MOST_STEPS, larger(1, CHUNK_CELLS / inputs));
@@ -18,18 +15,6 @@ marq_status online_open(Trainer *trainer) {
     trainer->steps = TAKE(&trainer->arena, MapStep, map->capacity);
     trainer->cells = TAKE(&trainer->arena, double, map->capacity * map->inputs);
     return arena_check(&trainer->arena, trainer->error);
-}
-
-/* A last block that is not full stays last. */
-static int64_t shuffled_row(int64_t rows, uint64_t key, int64_t step) {
-    int64_t window = step / WINDOW_ROWS, first = window * WINDOW_ROWS, blocks = rows / BLOCK_ROWS;
-    Shuffle within = shuffle_keyed(smaller(WINDOW_ROWS, rows - first),
-                                   scramble(key, (uint64_t)window + 1), LEAST_HALF_BITS);
-    int64_t place = first + shuffle_at(&within, step - first);
-    if (place / BLOCK_ROWS == blocks)
-        return place;
-    Shuffle among = shuffle_keyed(blocks, key, LEAST_HALF_BITS);
-    return shuffle_at(&among, place / BLOCK_ROWS) * BLOCK_ROWS + place % BLOCK_ROWS;
 }
 
 static MapStep step_at(const SomRules *rules, double progress) {
@@ -44,7 +29,8 @@ static void lay_out(Trainer *trainer, int64_t count) {
     double rows = (double)trainer->all_rows;
     uint64_t key = random_bits((Random){job->rules.seed, RANDOM_MAP, 0}, (uint64_t)job->epoch);
     for (int64_t i = 0, step = job->step; i < count; i++, step++) {
-        trainer->picks[i] = job->rules.shuffled ? shuffled_row(trainer->all_rows, key, step) : step;
+        trainer->picks[i] =
+            job->rules.shuffled ? windowed_at(trainer->all_rows, WINDOW_ROWS, key, step) : step;
         trainer->steps[i] =
             step_at(&job->rules, som_progress((double)job->epoch * rows + (double)step,
                                               (double)job->rules.epochs * rows));
@@ -54,7 +40,7 @@ static void lay_out(Trainer *trainer, int64_t count) {
 static void make_steps(Trainer *trainer, int64_t count) {
     Replica *replica = &trainer->replica;
     Backend *backend = replica->backend;
-    replica_put(replica, replica->map.rows, trainer->cells, NULL, count);
+    replica_put(replica, replica->map.rows, trainer->cells, count);
     backend->device.upload(&backend->device, replica->map.steps, trainer->steps,
                            count * sizeof(MapStep));
     backend->maps.step(backend, &replica->map, count);
@@ -75,7 +61,7 @@ marq_status online_round(Trainer *trainer, double *travel) {
         replica_clear(&trainer->replica, trainer->replica.map.travel, sizeof *travel);
     int64_t count = smaller(trainer->chunk, trainer->all_rows - job->step);
     lay_out(trainer, count);
-    trainer_fetch(trainer, trainer->picks, count, trainer->cells);
+    trainer_fetch(trainer, trainer->picks, count, trainer->cells, NULL);
     if (comm_rank(trainer->comm) == 0)
         make_steps(trainer, count);
     comm_rest(trainer->comm);

@@ -8,8 +8,9 @@ enum { STAGED_CELLS = 1 << 20 };
 static const double LARGEST_CELL = 1e15;
 
 Replica replica_describe(Backend *backend, const Model *model, Purpose purpose) {
-    return (Replica){backend, model, purpose,
-                     .map = {model->map.lattice, .inputs = model->network.inputs}, .mark = -1};
+    return (Replica){backend,   model,
+                     purpose,   .map = {model->map.lattice, .inputs = model->network.inputs},
+                     .legs = 1, .mark = -1};
 }
 
 /* Scoring learns of gaps only chunk by chunk. */
@@ -29,14 +30,26 @@ static void take_sums(Replica *replica, Supply *supply) {
     map->travel = map->sums ? map->sums + map_sum_count(map) : NULL;
     map->partial = supply_vector(supply, map_sum_count(map) * (lattice.hexagonal ? 2 : 1));
     map->taps = supply_vector(supply, 2 * lattice.width + lattice.height);
-    map->weights = replica->weighted ? supply_vector(supply, map->capacity) : NULL;
+}
+
+static int64_t berth_bytes(const Replica *replica, int64_t rows) {
+    return rows * (int64_t)(map_stride(&replica->map) * sizeof(float) +
+                            (replica->weighted ? sizeof(double) : 0));
+}
+
+Berth replica_berth(const Replica *replica, void *memory, int64_t rows) {
+    float *cells = memory;
+    return (Berth){cells,
+                   replica->weighted ? (double *)(cells + rows * map_stride(&replica->map)) : NULL};
 }
 
 static void take_memory(Replica *replica, Supply *supply) {
     DeviceMap *map = &replica->map;
     size_t row = map_stride(map) * sizeof(float);
     map->codes = supply_take(supply, lattice_nodes(map->lattice), row);
-    map->rows = supply_take(supply, map->capacity, row);
+    replica->belt =
+        belt_take(supply, replica->legs, berth_bytes(replica, map->capacity), replica->kept_bytes);
+    map->rows = (float *)replica->belt.memory;
     map->workspace = supply_take(supply, workspace_bytes(replica), 1);
     if (replica->purpose == FOR_ONLINE) {
         map->steps = supply_take(supply, map->capacity, sizeof(MapStep));
@@ -64,6 +77,11 @@ double row_extent(const Model *model, const double *cells, bool *gaps) {
         *gaps |= isnan(offset) != 0;
     }
     return extent;
+}
+
+double counted_extent(const Model *model, const Rows *rows, int64_t n, bool *gaps) {
+    const double *cells = rows->inputs + stored_row(rows, n) * model->network.inputs;
+    return rows_weight(rows, n) > 0 ? row_extent(model, cells, gaps) : -1;
 }
 
 double codes_extent(const Model *model) {
@@ -95,7 +113,7 @@ marq_status replica_open(Replica *replica, double extent, Error *error) {
     DeviceMap *map = &replica->map;
     size_t bytes = (size_t)replica_bytes(*replica);
     replica->factors = TAKE(&replica->arena, double, map->inputs);
-    replica->staging = TAKE(&replica->arena, float, staged_rows(map) * map_stride(map));
+    replica->staging = arena_take(&replica->arena, berth_bytes(replica, staged_rows(map)), 1);
     replica->mark = device->is_host ? -1 : device->mark(device);
     Supply supply = {.slab = device->is_host ? take_pages(&replica->arena, 1, bytes)
                                              : device->allocate(device, bytes)};
@@ -124,18 +142,60 @@ static void convert_row(const Replica *replica, const double *cells, float *to) 
     }
 }
 
-void replica_put(Replica *replica, float *to, const double *table, const int64_t *list,
-                 int64_t count) {
-    Device *device = &replica->backend->device;
-    int64_t inputs = replica->map.inputs, stride = map_stride(&replica->map);
-    for (int64_t first = 0, rows = 0; first < count; first += rows) {
-        rows = smaller(staged_rows(&replica->map), count - first);
-        for (int64_t n = 0; n < rows; n++)
-            convert_row(replica, table + (list ? list[first + n] : first + n) * inputs,
-                        replica->staging + n * stride);
-        device->upload(device, to + first * stride, replica->staging,
-                       rows * stride * sizeof(float));
+void replica_share(const Replica *replica, const Rows *rows, int64_t first, int64_t count,
+                   void (*work)(void *, int, int64_t, int64_t), void *job) {
+    /* A cell costs several times what it does in a plain sum. */
+    int width = 4 * replica->map.inputs;
+    rows_share(rows, (Share){work, job, first, count, width, replica->backend->threads});
+}
+
+typedef struct {
+    const Replica *replica;
+    Berth to;
+    const Rows *rows;
+    int64_t first;
+} Conversion;
+
+static void convert_rows(void *job, int part, int64_t first, int64_t end) {
+    (void)part;
+    const Conversion *conversion = job;
+    const Rows *rows = conversion->rows;
+    const DeviceMap *map = &conversion->replica->map;
+    for (int64_t n = first, place = first - conversion->first; n < end; n++, place++) {
+        convert_row(conversion->replica, rows->inputs + stored_row(rows, n) * map->inputs,
+                    conversion->to.cells + place * map_stride(map));
+        if (conversion->to.weights)
+            conversion->to.weights[place] = rows->weights[n];
     }
+}
+
+void replica_convert(const Replica *replica, Berth to, const Rows *rows, int64_t first,
+                     int64_t count) {
+    replica_share(replica, rows, first, count, convert_rows,
+                  &(Conversion){replica, to, rows, first});
+}
+
+void replica_put_rows(Replica *replica, Berth to, const Rows *rows, int64_t first, int64_t count) {
+    Device *device = &replica->backend->device;
+    if (device->is_host) {
+        replica_convert(replica, to, rows, first, count);
+        return;
+    }
+    int64_t stride = map_stride(&replica->map), most = staged_rows(&replica->map);
+    Berth staging = replica_berth(replica, replica->staging, most);
+    staging.weights = to.weights ? staging.weights : NULL;
+    for (int64_t done = 0; done < count; done += most) {
+        int64_t piece = smaller(most, count - done);
+        replica_convert(replica, staging, rows, first + done, piece);
+        device->upload(device, to.cells + done * stride, staging.cells,
+                       piece * stride * sizeof(float));
+        if (to.weights)
+            device->upload(device, to.weights + done, staging.weights, piece * sizeof(double));
+    }
+}
+
+void replica_put(Replica *replica, float *to, const double *table, int64_t count) {
+    replica_put_rows(replica, (Berth){to, NULL}, &(Rows){count, .inputs = table}, 0, count);
 }
 
 void replica_get_codes(Replica *replica, double *codes) {

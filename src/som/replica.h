@@ -14,13 +14,16 @@ typedef struct {
     Purpose purpose;
     bool weighted;
     DeviceMap map;
+    int64_t legs; /* of map.capacity rows each; 1 at first */
+    double kept_bytes;
 
+    Belt belt; /* a leg is its rows, and then any weights */
     Arena arena;
     int mark;
     /* The device holds (raw - training mean) factor. That is the model's scaling, over `unit`: a
      * power of 2, which changes no result but keeps any data within the range of float32. */
     double unit, *factors;
-    float *staging;
+    float *staging; /* for a piece of a leg, laid out likewise */
 } Replica;
 
 Replica replica_describe(Backend *backend, const Model *model, Purpose purpose);
@@ -30,6 +33,8 @@ double replica_bytes(Replica replica);
 /* The largest scaled offset of a row or code from the training mean; -1 if all its cells are
  * missing. Sets `*gaps` if any is. */
 double row_extent(const Model *model, const double *cells, bool *gaps);
+/* That of row n, or -1 if it has no weight either. */
+double counted_extent(const Model *model, const Rows *rows, int64_t n, bool *gaps);
 double codes_extent(const Model *model);
 
 /* Scaled offsets up to `extent` become at most 1. Close the replica after a failure too. */
@@ -38,9 +43,24 @@ marq_status replica_open(Replica *replica, double extent, Error *error);
 marq_status replica_choose_unit(Replica *replica, double extent, Error *error);
 void replica_close(Replica *replica);
 
-/* Sends `count` raw rows of a table to the device: those listed, or with no list the first. */
-void replica_put(Replica *replica, float *to, const double *table, const int64_t *list,
-                 int64_t count);
+/* rows_share, on the back end's threads. */
+void replica_share(const Replica *replica, const Rows *rows, int64_t first, int64_t count,
+                   void (*work)(void *job, int part, int64_t first, int64_t end), void *job);
+
+/* Where rows go, in the device's form. `weights` may be NULL. */
+typedef struct {
+    float *cells;
+    double *weights;
+} Berth;
+
+/* Of a leg, or of room for as many rows. */
+Berth replica_berth(const Replica *replica, void *memory, int64_t rows);
+/* Converts `count` raw rows from `first`: into the host's memory, or into the device's. */
+void replica_convert(const Replica *replica, Berth to, const Rows *rows, int64_t first,
+                     int64_t count);
+void replica_put_rows(Replica *replica, Berth to, const Rows *rows, int64_t first, int64_t count);
+/* Likewise for a plain table. */
+void replica_put(Replica *replica, float *to, const double *table, int64_t count);
 /* Waits for the device. */
 void replica_get_codes(Replica *replica, double *codes);
 void replica_clear(Replica *replica, void *memory, size_t bytes);

@@ -26,8 +26,7 @@ marq_status finder_open(Finder *finder, Backend *backend, const Model *model, in
     for (int k = 0; k < 2; k++)
         finder->keys[k] = TAKE(&replica->arena, uint64_t, capacity);
     TRY(replica_open(replica, HEADROOM * codes_extent(model), error));
-    replica_put(replica, replica->map.codes, model->map.codes, NULL,
-                lattice_nodes(model->map.lattice));
+    replica_put(replica, replica->map.codes, model->map.codes, lattice_nodes(model->map.lattice));
     return MARQ_OK;
 }
 
@@ -36,18 +35,36 @@ void finder_close(Finder *finder) {
     *finder = (Finder){0};
 }
 
+/* The chunk of rows that is being matched. */
+typedef struct {
+    Finder *finder;
+    const Rows *rows;
+    int64_t first;
+    bool seconds;
+    bool gaps[MOST_ROW_PARTS];
+} Chunk;
+
+static void mark_rows(void *job, int part, int64_t first, int64_t end) {
+    Chunk *chunk = job;
+    bool gaps = false;
+    for (int64_t n = first; n < end; n++) {
+        double extent = counted_extent(chunk->finder->replica.model, chunk->rows, n, &gaps);
+        chunk->finder->matches[n - chunk->first] = (Match){extent >= 0 ? 0 : -1, -1, NAN};
+    }
+    chunk->gaps[part] |= gaps;
+}
+
 /* Lists the rows that can have a winner, and gives those their place in the list as `node`. */
-static int64_t list_chunk(Finder *finder, const Rows *rows, int64_t first, int64_t count) {
-    const Model *model = finder->replica.model;
+static int64_t list_chunk(Chunk *chunk, int64_t count) {
+    Finder *finder = chunk->finder;
+    replica_share(&finder->replica, chunk->rows, chunk->first, count, mark_rows, chunk);
+    finder->replica.map.gaps = memchr(chunk->gaps, true, sizeof chunk->gaps) != NULL;
     int listed = 0;
-    finder->replica.map.gaps = false;
-    for (int64_t n = first; n < first + count; n++) {
-        const double *cells = rows->inputs + stored_row(rows, n) * model->network.inputs;
-        bool counts = (!rows->weights || rows->weights[n] > 0) &&
-                      row_extent(model, cells, &finder->replica.map.gaps) >= 0;
-        finder->matches[n - first] = (Match){counts ? listed : -1, -1, NAN};
-        if (counts)
-            finder->list[listed++] = stored_row(rows, n);
+    for (int64_t n = 0; n < count; n++) {
+        if (finder->matches[n].node < 0)
+            continue;
+        finder->matches[n].node = listed;
+        finder->list[listed++] = stored_row(chunk->rows, chunk->first + n);
     }
     return listed;
 }
@@ -63,21 +80,33 @@ static marq_status find_keys(Finder *finder, int64_t count, bool seconds, Error 
     return device_status(&backend->device, error);
 }
 
-marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_t count,
-                         bool seconds, Error *error) {
-    Replica *replica = &finder->replica;
-    int64_t listed = list_chunk(finder, rows, first, count), inputs = replica->map.inputs;
-    replica_put(replica, replica->map.rows, rows->inputs, finder->list, listed);
-    TRY(find_keys(finder, listed, seconds, error));
-    for (Match *match = finder->matches; match < finder->matches + count; match++) {
+static void finish_matches(void *job, int part, int64_t first, int64_t end) {
+    (void)part;
+    const Chunk *chunk = job;
+    const Finder *finder = chunk->finder;
+    const Replica *replica = &finder->replica;
+    int64_t inputs = replica->map.inputs;
+    for (int64_t n = first; n < end; n++) {
+        Match *match = &finder->matches[n - chunk->first];
         int at = match->node;
         if (at < 0)
             continue;
         match->node = key_node(finder->keys[0][at]);
-        match->second = seconds ? key_node(finder->keys[1][at]) : -1;
-        match->distance = replica_distance(replica, rows->inputs + finder->list[at] * inputs,
+        match->second = chunk->seconds ? key_node(finder->keys[1][at]) : -1;
+        match->distance = replica_distance(replica, chunk->rows->inputs + finder->list[at] * inputs,
                                            replica->model->map.codes + match->node * inputs);
     }
+}
+
+marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_t count,
+                         bool seconds, Error *error) {
+    Replica *replica = &finder->replica;
+    Chunk chunk = {finder, rows, first, .seconds = seconds};
+    Rows listed = {list_chunk(&chunk, count), .inputs = rows->inputs, .index = finder->list,
+                   .pager = rows->pager};
+    replica_put_rows(replica, (Berth){replica->map.rows, NULL}, &listed, 0, listed.count);
+    TRY(find_keys(finder, listed.count, seconds, error));
+    replica_share(replica, rows, first, count, finish_matches, &chunk);
     return MARQ_OK;
 }
 
@@ -106,8 +135,9 @@ marq_status finder_add(Finder *finder, const Rows *rows, Error *error) {
         TRY(finder_match(finder, rows, first, count, true, error));
         for (int64_t n = first; n < first + count; n++)
             if (finder->matches[n - first].node >= 0)
-                add_match(finder, finder->matches[n - first], rows->weights ? rows->weights[n] : 1,
+                add_match(finder, finder->matches[n - first], rows_weight(rows, n),
                           classes ? rows->targets[stored_row(rows, n)] : NAN);
+        rows_leave(rows, first, first + count);
     }
     return MARQ_OK;
 }

@@ -32,7 +32,8 @@ typedef struct {
 
     int64_t epoch, step; /* the epochs that are done, and online the steps of the next */
     Outcome outcome;
-    double bytes; /* of the device's memory */
+    double bytes;     /* of the device's memory */
+    int64_t leg_rows; /* as in Streaming */
 } SomJob;
 
 /* The cost model's estimate of the whole job, start-up included. */

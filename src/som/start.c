@@ -7,13 +7,14 @@ enum { MOST_SAMPLES = 4096, LEAST_SAMPLES = 64, SAMPLE_CELLS = 1 << 21, MOST_SWE
 static const double SETTLED = 1e-9;
 
 /* Distinct rows, until all have been drawn. Missing cells take the mean. */
-static void draw_rows(const Trainer *trainer, int64_t *picks, int64_t count, double *cells) {
+static void draw_rows(const Trainer *trainer, int64_t *picks, int64_t count, double *cells,
+                      double *weights) {
     const Model *model = trainer->job->model;
     Shuffle order =
         shuffle_make(trainer->all_rows, (Random){trainer->job->rules.seed, RANDOM_MAP, 1});
     for (int64_t i = 0; i < count; i++)
         picks[i] = shuffle_at(&order, i % trainer->all_rows);
-    trainer_fetch(trainer, picks, count, cells);
+    trainer_fetch(trainer, picks, count, cells, weights);
     for (int64_t n = 0; n < count; n++)
         for (int i = 0; i < model->network.inputs; i++, cells++)
             *cells = isnan(*cells) ? model->fill[i] : *cells;
@@ -28,15 +29,7 @@ typedef struct {
     double deviations[2]; /* along the axes */
 } Sample;
 
-static void scale_sample(const Trainer *trainer, const int64_t *picks, double *weights,
-                         Sample *sample) {
-    const Rows *rows = &trainer->rows;
-    for (int64_t i = 0; i < sample->count; i++) {
-        int64_t n = picks[i] - rows->first;
-        if (n >= 0 && n < rows->count)
-            weights[i] = rows->weights ? rows->weights[n] : 1;
-    }
-    comm_reduce(trainer->comm, weights, sample->count, COMM_SUM);
+static void scale_sample(const Trainer *trainer, const double *weights, Sample *sample) {
     double mass = 0, *cell = sample->cells;
     for (int64_t n = 0; n < sample->count; n++)
         mass += weights[n];
@@ -132,8 +125,8 @@ static marq_status start_on_components(const Trainer *trainer, Arena *arena) {
         sample.images[k] = TAKE(arena, double, inputs);
     }
     TRY(comm_agree(trainer->comm, arena_check(arena, trainer->error), trainer->error));
-    draw_rows(trainer, picks, count, sample.cells);
-    scale_sample(trainer, picks, weights, &sample);
+    draw_rows(trainer, picks, count, sample.cells, weights);
+    scale_sample(trainer, weights, &sample);
     find_components(&sample, trainer->job->rules.seed);
     spread_codes(trainer, &sample);
     return MARQ_OK;
@@ -143,7 +136,7 @@ static marq_status start_on_rows(const Trainer *trainer, Arena *arena) {
     const Map *map = &trainer->job->model->map;
     int64_t *picks = TAKE(arena, int64_t, lattice_nodes(map->lattice));
     TRY(comm_agree(trainer->comm, arena_check(arena, trainer->error), trainer->error));
-    draw_rows(trainer, picks, lattice_nodes(map->lattice), map->codes);
+    draw_rows(trainer, picks, lattice_nodes(map->lattice), map->codes, NULL);
     return MARQ_OK;
 }
 

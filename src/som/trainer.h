@@ -24,6 +24,10 @@ typedef struct {
     int64_t *picks;
     MapStep *steps;
     int64_t chunk; /* the steps of a round, on all ranks */
+
+    /* What a GPU is sent of the legs that it does not keep: all of them, or one for each bay. */
+    char *cargo;
+    bool packed;
 } Trainer;
 
 /* The value that has come a share `progress` of its way from `first` to `last`. */
@@ -31,8 +35,18 @@ double som_decay(const SomRules *rules, double first, double last, double progre
 /* The share for step `at` of `count`: 0 for the first, and 1 for the last. */
 double som_progress(double at, double count);
 
-/* Collective. Gives every rank the rows with these numbers, counted over all ranks. */
-void trainer_fetch(const Trainer *trainer, const int64_t *picks, int64_t count, double *cells);
+/* Of an online step, or else of finding a row's winner. */
+double som_row_seconds(const Rates *rates, bool on_host, const SomJob *job, bool step);
+Replica som_replica(Backend *backend, const SomJob *job);
+/* Gives the replica as many of this many rows at a time as fit. */
+marq_status som_plan(Comm *comm, const SomJob *job, int64_t rows, Replica *replica, Error *error);
+
+/* Collective. Sets `rows`, and what the trainer knows of them. */
+marq_status trainer_survey(Trainer *trainer);
+/* Collective. Gives every rank the rows with these numbers, counted over all ranks. `weights` is
+ * zeroed, or NULL. */
+void trainer_fetch(const Trainer *trainer, const int64_t *numbers, int64_t count, double *cells,
+                   double *weights);
 
 /* Collective, with a status as train_run's. Makes all epochs, on codes that are on the device. */
 marq_status trainer_run(Trainer *trainer, double round_seconds);

@@ -8,6 +8,7 @@
 #define TEAM static inline
 #include "kernels/progress.h"
 #include "train/method.h"
+#include "train/rations.h"
 #include "train/state.h"
 
 /* About the longest that the host leaves a time limit or a signal unattended. */
@@ -347,7 +348,8 @@ static marq_status run(Epochs *epochs, const Watch *watch, Outcome *outcome, Err
 marq_status epochs_run(School *school, const Lesson *lesson, const Fit *fit, const Watch *watch,
                        Outcome *outcome, Error *error) {
     Backend *backend = school->backend;
-    Epochs epochs = {.fit = *fit, .school = school, .lesson = lesson, .engines = &backend->engines};
+    Epochs epochs = {
+        .fit = *fit, .school = school, .lesson = lesson, .engines = engines_for(backend, fit)};
     epochs.fit.state = &epochs.state;
     epochs.fits = (Fits){school->comm,
                          backend,
@@ -357,7 +359,7 @@ marq_status epochs_run(School *school, const Lesson *lesson, const Fit *fit, con
                          .store = store_open(&backend->device)};
     marq_status status = run(&epochs, watch, outcome, error);
     if (epochs.engine)
-        backend->engines.close(epochs.engine);
+        epochs.engines->close(epochs.engine);
     fits_close(&epochs.fits);
     return status;
 }

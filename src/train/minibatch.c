@@ -4,8 +4,6 @@
 #include "train/pretrain.h"
 #include "train/rations.h"
 
-static const Plan NO_SYSTEM = {.system = SYSTEM_NONE};
-
 bool minibatch_needed(const Job *job) {
     Lesson lessons[MOST_LESSONS];
     return lessons_list(job, lessons) > 0;
@@ -30,7 +28,7 @@ typedef struct {
 static marq_status find_needs(Comm *comm, const Rates *rates, const Backend *backend,
                               const Job *job, Needs *needs, Error *error) {
     Fit fit;
-    fit_describe(&fit, job, &NO_SYSTEM, rows_of_all(comm, &job->train));
+    fit_describe(&fit, job, &(Plan){.system = SYSTEM_NONE}, rows_of_all(comm, &job->train));
     bool validated = rows_of_all(comm, &job->validation) > 0;
     Minibatch options = job->minibatch;
     options.precision =
@@ -98,14 +96,15 @@ static marq_status learn_targets(School *school, const Job *job, const Lesson *l
     return epochs_run(school, lesson, fit, watch, outcome, error);
 }
 
-static marq_status run(School *school, Store *store, const Job *job, const Watch *watch,
-                       Outcome *outcome, Error *error) {
+static marq_status run(School *school, Store *store, const Job *job, const Plan *plan,
+                       const Watch *watch, Outcome *outcome, Error *error) {
     Fit fit;
     Lesson lessons[MOST_LESSONS];
     int count = lessons_list(job, lessons);
     int before = count - (lessons[count - 1].kind == LESSON_TARGETS);
     TRY(open_school(school, job->network, &store->arena, error));
-    TRY(fit_prepare(school->comm, store, job, &NO_SYSTEM, &fit, error));
+    Plan unsolved = {.system = SYSTEM_NONE, .streaming = plan->streaming};
+    TRY(fit_prepare(school->comm, store, job, &unsolved, &fit, error));
     if (school->lesson < before)
         TRY(pretrain_run(school, job, &fit, lessons, before, watch, outcome, error));
     if (outcome->stop == MARQ_RUNNING && before < count)
@@ -115,8 +114,8 @@ static marq_status run(School *school, Store *store, const Job *job, const Watch
     return MARQ_OK;
 }
 
-marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Watch *watch,
-                          Outcome *outcome, Error *error) {
+marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,
+                          const Watch *watch, Outcome *outcome, Error *error) {
     School school = {comm, backend, job->minibatch, .weights = job->weights};
     Snapshot *resumed = watch->keeper ? watch->keeper->resumed : NULL;
     if (resumed && !snapshot_find(resumed, LESSON_FIELD) && !minibatch_suffices(job))
@@ -126,7 +125,7 @@ marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Wa
         snapshot_int(resumed, LESSON_FIELD, &school.lesson, lessons_list(job, lessons) - 1);
     }
     Fits rows = {comm, .store = store_open(&backend->device)};
-    marq_status status = run(&school, &rows.store, job, watch, outcome, error);
+    marq_status status = run(&school, &rows.store, job, plan, watch, outcome, error);
     fits_close(&rows);
     return status;
 }

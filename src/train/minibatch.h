@@ -15,7 +15,7 @@ double minibatch_estimate(Comm *comm, const Rates *rates, const Job *job);
 marq_status minibatch_bytes(Comm *comm, const Backend *backend, const Job *job, double *bytes,
                             Error *error);
 /* Leaves outcome->stop at MARQ_RUNNING if a full-batch method is to go on. */
-marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Watch *watch,
-                          Outcome *outcome, Error *error);
+marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,
+                          const Watch *watch, Outcome *outcome, Error *error);
 
 #endif

@@ -75,6 +75,7 @@ static bool has_room(const Pool *pool, const Job *job, double bytes) {
     double rows = pool->store.bytes + store_rows_bytes(&pool->store, &job->train, job->network) +
                   store_rows_bytes(&pool->store, &job->validation, job->network);
     double limit = pool->feed->memory > 0 ? pool->feed->memory : INFINITY;
+    limit -= rows > FEW_ROW_BYTES ? rows : 0;
     return pool->taken + bytes <= fmin(limit, USABLE_MEMORY * pool->backend->memory - rows);
 }
 
@@ -102,14 +103,24 @@ static void give_failure(Pool *pool, const Entry *entry, const char *message) {
     pool->feed->give(pool->feed->user, entry->ticket, &(Outcome){0}, message);
 }
 
+static marq_status plan_entry(Pool *pool, Entry *entry, marq_solver solver, Error *error) {
+    Job *job = &entry->job;
+    job->crowded = !minibatch_needed(job);
+    TRY(train_plan(pool->comm, pool->backend, job, solver, pool->feed->memory, &entry->plan,
+                   error));
+    if (!job->crowded || !entry->plan.streaming.leg_rows)
+        return MARQ_OK;
+    job->crowded = false;
+    return train_plan(pool->comm, pool->backend, job, solver, pool->feed->memory, &entry->plan,
+                      error);
+}
+
 /* Takes jobs until one can be planned. */
 static bool take_entry(Pool *pool, Entry *entry) {
     marq_solver solver = MARQ_SOLVER_AUTO;
     while (!pool->dry && pool->feed->take(pool->feed->user, &entry->job, &solver, &entry->ticket)) {
         Error refusal;
-        entry->job.crowded = !minibatch_needed(&entry->job);
-        if (train_plan(pool->comm, pool->backend, &entry->job, solver, pool->feed->memory,
-                       &entry->plan, &refusal) == MARQ_OK)
+        if (plan_entry(pool, entry, solver, &refusal) == MARQ_OK)
             return true;
         give_failure(pool, entry, refusal.message);
     }
@@ -165,10 +176,12 @@ static marq_status lend_rows(Pool *pool, Job *job, Error *error) {
     return arena_check(&pool->store.arena, error);
 }
 
-/* A job with minibatches has the device to itself for a while, and the pool's fits wait. */
+/* A job with minibatches or streamed rows has the device to itself for a while, and the pool's fits
+ * wait. */
 static marq_status run_in_turn(Pool *pool, double *seconds, Error *error) {
     Entry *entry = &pool->waiting;
-    TRY(lend_rows(pool, &entry->job, error));
+    if (!entry->plan.streaming.leg_rows)
+        TRY(lend_rows(pool, &entry->job, error));
     Watch watch = {.attend = attend, .user = pool, .keeper = entry->job.keeper};
     Outcome outcome;
     Error failure;
@@ -185,7 +198,7 @@ static marq_status run_in_turn(Pool *pool, double *seconds, Error *error) {
 
 /* Starts the waiting job, if there is room for it. */
 static marq_status admit(Pool *pool, double *seconds, Error *error) {
-    if (minibatch_needed(&pool->waiting.job))
+    if (!pool->waiting.job.crowded)
         return has_room_in_turn(pool, &pool->waiting) ? run_in_turn(pool, seconds, error) : MARQ_OK;
     Shelf *shelf = &pool->shelves[pool->waiting.plan.system];
     if (!shelf->slots)

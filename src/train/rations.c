@@ -165,6 +165,6 @@ static void get(Engine *engine, int link, LinkPart part, double *values) {
 const Engines *engines_for(const Backend *backend, const Fit *fit) {
     static const Engines RATIONED = {bytes, open_rations, close_rations, run,
                                      keep,  collect,      put,           get};
-    const Rows *train = &fit->train;
-    return train->pager || train->distant ? &RATIONED : &backend->engines;
+    return fit->train.pager || fit->train.distant || fit->validation.distant ? &RATIONED
+                                                                             : &backend->engines;
 }

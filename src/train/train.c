@@ -15,7 +15,7 @@ marq_status train_run(Comm *comm, Backend *backend, const Job *job, const Plan *
                       const Watch *watch, Outcome *outcome, Error *error) {
     *outcome = (Outcome){0};
     if (minibatch_needed(job))
-        TRY(minibatch_run(comm, backend, job, watch, outcome, error));
+        TRY(minibatch_run(comm, backend, job, plan, watch, outcome, error));
     if (outcome->stop != MARQ_RUNNING)
         return MARQ_OK;
     Fits fits;

@@ -90,7 +90,7 @@ static RawColumn *draw_raw_columns(Problem *problem) {
     return raw;
 }
 
-/* Redraws `plain` as rows picked from a larger raw table, some twice, and returns that form. */
+/* Redraws `plain` as rows picked from a larger raw table, and returns that form. */
 static Rows draw_indexed(Problem *problem, Rows *plain, double missing) {
     int width = problem->network.inputs;
     int outputs = problem->network.outputs;
@@ -104,7 +104,7 @@ static Rows draw_indexed(Problem *problem, Rows *plain, double missing) {
         ((double *)table.targets)[i] /= rows.raw[width + i % outputs].scale;
     int64_t *index = TAKE(&problem->arena, int64_t, rows.count);
     for (int64_t n = 0; n < rows.count; n++)
-        index[n] = draw_below(problem, (int)rows.stored);
+        index[n] = 3 + 2 * n + draw_below(problem, 2);
     rows.inputs = table.inputs;
     rows.targets = table.targets;
     rows.index = index;

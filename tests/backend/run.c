@@ -39,7 +39,10 @@ void detach_alone(Comm *comm) {
 
 /* The sample is small, so that conjugate gradients have work to do. */
 marq_status run_try(Backend *backend, Run *run, System system, Error *error) {
-    Plan plan = {.system = system, .sample_size = 20, .iteration_seconds = 1e-5};
+    Plan plan = {.system = system,
+                 .sample_size = 20,
+                 .streaming = run->streaming,
+                 .iteration_seconds = 1e-5};
     Watch watch = {.observe = observe, .user = run, .attend = run->attend};
     Comm *comm = attach_alone(backend);
     marq_status status = train_run(comm, backend, &run->job, &plan, &watch, &run->outcome, error);

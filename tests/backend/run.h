@@ -9,6 +9,7 @@ enum { MOST_ITERATIONS = 100, MOST_WEIGHTS = 400 };
 
 typedef struct {
     Job job;
+    Streaming streaming;
     Outcome outcome;
     int seen;
     int cancel_at; /* an iteration, or 0 */

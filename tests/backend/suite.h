@@ -57,6 +57,8 @@ void test_halts_within_an_iteration(void **state);
 void test_divergence_keeps_the_best_weights(void **state);
 void test_gradient_methods_agree(void **state);
 void test_gamma(void **state);
+void test_streamed_rows(void **state);
+void test_giving_up(void **state);
 void test_plans(void **state);
 void test_plans_of_other_methods(void **state);
 void test_many_jobs(void **state);

@@ -62,6 +62,25 @@ static void epochs_differ_in_their_order(void **state) {
     assert_memory_not_equal(orders[0], orders[1], sizeof *orders);
 }
 
+/* Each window reads few blocks, and a batch has rows from all over the blocks and the strata. */
+static void long_strata_are_dealt_by_windows(void **state) {
+    enum { MANY = (1 << 20) + 777, STRATA = 100 };
+    Dealer dealer = dealer_shuffled((Rows){.count = MANY}, MANY, STRATA, 5);
+    int64_t *dealt = test_calloc(MANY, sizeof *dealt), splits = 0, early = 0, even = 0;
+    deal_epoch(dealer, 1, dealt);
+    for (int64_t n = 0; n < MANY; n++) {
+        assert_true(dealt[n] > 0);
+        int64_t step = (dealt[n] - 1) / STRATA, before = (dealt[n ? n - 1 : 0] - 1) / STRATA;
+        splits += step / dealer.window_rows != before / dealer.window_rows;
+        early += step == 0 && n % (MANY / STRATA) < MANY / STRATA / 2;
+        even += step == 0 && n % 2 == 0;
+    }
+    test_free(dealt);
+    assert_in_range(splits, MANY / BLOCK_ROWS / 2, MANY / BLOCK_ROWS + STRATA);
+    assert_in_range(early, 30, 70);
+    assert_in_range(even, 30, 70);
+}
+
 /* A small network on the CPU, trained by plain gradient descent on the mean over a batch. */
 typedef struct {
     Fit fit;
@@ -235,6 +254,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_row_is_dealt_once_an_epoch_whatever_the_ranks),
         cmocka_unit_test(epochs_differ_in_their_order),
+        cmocka_unit_test(long_strata_are_dealt_by_windows),
         cmocka_unit_test(the_tied_gradient_matches_finite_differences),
         cmocka_unit_test(contrastive_divergence_raises_the_exact_likelihood)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,7 +36,7 @@ static void shuffle_by_windows(const Dealer *dealer, const uint64_t *keys, int a
                                int64_t *places) {
     int64_t steps = dealer->epoch_steps, rows = dealer->window_rows, blocks[SIDE];
     int64_t window = places[0] / rows, within = places[0] % rows;
-    uint64_t window_keys[SIDE];
+    uint64_t window_keys[SIDE] = {0};
     for (int i = 0; i < all; i++) {
         window_keys[i] = window_order(steps, rows, keys[i], window).key;
         places[i] = within;
@@ -72,7 +72,7 @@ static void deal_slots(const Chore *chore, int64_t step, Block block) {
         find_places(&dealer, step, block, places);
     for (int slot = block.top; slot < block.top + block.rows; slot++) {
         int64_t row = shuffles ? stratum_row(&dealer, slot, places[slot - block.top])
-                                    : dealt_row(&dealer, step, slot);
+                               : dealt_row(&dealer, step, slot);
         chore->slots[slot] = (Slot){row, row < 0 ? 0 : rows->weights ? rows->weights[row] : 1};
         if (row < 0)
             continue;
