@@ -1,4 +1,4 @@
-/* Collectives on host memory. */
+/* Collectives on host memory, but for those of reduce.c. */
 #include <math.h>
 #include <string.h>
 
@@ -50,30 +50,6 @@ void comm_rest(Comm *comm) {
     while (MPI_Test(&barrier, &arrived, MPI_STATUS_IGNORE), !arrived)
         comm_doze(since);
     ledger_turn(comm, before);
-}
-
-/* Not MPI_Allreduce, which may round differently on each rank, and then ranks decide differently.
- */
-void comm_reduce_bytes(Comm *comm, char *values, size_t bytes, bool single,
-                       CommOperation operation) {
-    if (comm->size == 1)
-        return;
-    const MPI_Op operations[] = {[COMM_SUM] = MPI_SUM, [COMM_MIN] = MPI_MIN, [COMM_MAX] = MPI_MAX};
-    MPI_Datatype type = single ? MPI_FLOAT : MPI_DOUBLE;
-    Activity before = ledger_meet(comm);
-    for (size_t done = 0; done < bytes; done += comm->piece_bytes) {
-        char *piece = values + done;
-        int length = (int)(comm_piece(comm, done, bytes) / comm_real_size(single));
-        bool root = comm->rank == 0;
-        MPI_Reduce(root ? MPI_IN_PLACE : piece, root ? piece : NULL, length, type,
-                   operations[operation], 0, comm->world);
-        MPI_Bcast(piece, length, type, 0, comm->world);
-    }
-    ledger_part(comm, before);
-}
-
-void comm_reduce(Comm *comm, double *values, int64_t count, CommOperation operation) {
-    comm_reduce_bytes(comm, (char *)values, (size_t)count * sizeof *values, false, operation);
 }
 
 static void broadcast_from(Comm *comm, int root, void *data, size_t bytes) {

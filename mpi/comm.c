@@ -58,7 +58,7 @@ static marq_status join(Comm *comm, MPI_Comm ranks, Error *error) {
     MPI_Comm_rank(comm->world, &comm->rank);
     MPI_Comm_dup(comm->world, &comm->distress);
     comm->shares = calloc(2 * (size_t)comm->size, sizeof *comm->shares);
-    comm->inbox = malloc(INBOX_BYTES);
+    comm->inbox = malloc(comm->piece_bytes);
     bool ready = comm->shares && comm->inbox;
     return comm_agree(comm, ready ? MARQ_OK : FAILURE(error, "out of memory"), error);
 }

@@ -9,8 +9,6 @@
 #include "mpi/ledger.h"
 #include "mpi/nccl_group.h"
 
-enum { INBOX_BYTES = 256 << 10 };
-
 typedef enum { NO_ROUND, TIMED_ROUND, UNTIMED_ROUND, ROUND_KINDS } RoundKind;
 
 typedef struct {
@@ -31,7 +29,7 @@ struct Comm {
     size_t piece_bytes;
     /* A group borrows its job's. */
     int *shares; /* two for each rank */
-    char *inbox;
+    char *inbox; /* one piece */
 
     /* Only a job's are used. */
     MPI_Comm distress; /* another duplicate, for after the job is abandoned */

@@ -11,13 +11,16 @@
 static const char *const ACTIVITY_NAMES[] = {"other", "input", "compute", "solving",
                                              "communication"};
 
+static const char *const HOLDINGS[2][2] = {{"resident", "streamed"},
+                                           {"paged", "paged and streamed"}};
+
 enum { HOST_SIZE = 256, UUID_BYTES = sizeof((Device *)NULL)->uuid };
 
 /* One rank's part in the job. */
 typedef struct {
     char host[HOST_SIZE], device[sizeof((Device *)NULL)->name];
     unsigned char uuid[UUID_BYTES];
-    bool on_gpu;
+    bool on_gpu, paged, streamed;
     int threads;
     int64_t rows;
     double row_bytes, working_bytes;
@@ -35,6 +38,7 @@ static void count_rows(const Training *training, Part *part) {
     for (const RowSet *set = training->sets; set < training->sets + SET_COUNT; set++) {
         int width = network->inputs + (set->targets ? network->outputs : 0) + !!set->weights;
         part->rows += set->count;
+        part->paged |= set->pager != NULL;
         part->row_bytes += (double)set->count * width * sizeof(double);
     }
 }
@@ -63,6 +67,7 @@ static json_t *part_json(const Part *part) {
     json_object_set_new(object, "gpu", part->on_gpu ? uuid_json(part->uuid) : json_null());
     put_count(object, "threads", part->threads);
     put_count(object, "rows", part->rows);
+    put_text(object, "held", HOLDINGS[part->paged][part->streamed]);
     put_number(object, "row_bytes", part->row_bytes);
     put_number(object, "planned_bytes", part->working_bytes);
     return object;

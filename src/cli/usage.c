@@ -132,7 +132,7 @@ void print_layout(void *user, const char *json) {
     int count = make_lines(ranks, lines);
     for (int line = 0; line < count; line++)
         write_line(&lines[line], table[line + 1]);
-    if (json_array_size(ranks) > 1 ||
+    if (json_array_size(ranks) > 1 || strcmp(text(lines->first, "held"), "resident") != 0 ||
         lines->row_bytes.most + lines->working_bytes.most >= NOTABLE_BYTES) {
         print_totals(layout);
         print_table(table, count + 1);

@@ -1,7 +1,7 @@
 add_test(NAME includes COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
                                ${CMAKE_CURRENT_SOURCE_DIR}/includes.cmake)
 
-foreach(name launch lifetime collectives queue)
+foreach(name launch lifetime collectives queue ledger)
   marq_test_program(ranks_${name} marq_mpi ${name}.c support.c)
 endforeach()
 
@@ -22,6 +22,7 @@ endforeach()
 foreach(ranks 1 3 4)
   marq_ranks_test(ranks_queue_${ranks} ${ranks} ${mpirun} ${ranks} $<TARGET_FILE:ranks_queue>)
 endforeach()
+marq_ranks_test(ranks_ledger 2 ${mpirun} 2 $<TARGET_FILE:ranks_ledger>)
 marq_ranks_test(ranks_callers_mpi 2 ${mpirun} 2 $<TARGET_FILE:ranks_lifetime> callers_*)
 marq_ranks_test(ranks_singletons 1 ranks_lifetime singletons_*)
 marq_ranks_test(ranks_abandon 2 sh -c "\"$@\" && exit 1 || test $? = 1" sh

@@ -73,6 +73,38 @@ static void reductions_give_every_rank_the_same_bits(void **state) {
             check_reduction(*state, count, (CommOperation)operation);
 }
 
+/* Long enough to be halved at every step, and at only the first. */
+static void long_sums_are_exact_and_the_same_everywhere(void **state) {
+    Fixture *f = *state;
+    enum { LONGEST = 10007 };
+    static double whole[LONGEST + 1], rounded[LONGEST], first[LONGEST];
+    f->comm->piece_bytes = sizeof rounded;
+    for (int count = 501; count <= LONGEST; count += LONGEST - 501) {
+        for (int i = 0; i < count; i++)
+            whole[i] = i * (f->rank + 1), rounded[i] = term(f->rank, i);
+        whole[count] = -1;
+        comm_reduce(f->comm, whole, count, COMM_SUM);
+        for (int i = 0; i <= count; i++)
+            assert_true(2 * whole[i] == (i < count ? i * f->size * (f->size + 1) : -2));
+        comm_reduce(f->comm, rounded, count, COMM_SUM);
+        memcpy(first, rounded, sizeof first);
+        comm_broadcast(f->comm, first, sizeof first);
+        assert_memory_equal(first, rounded, count * sizeof *first);
+    }
+}
+
+static void zeros_and_nans_have_the_same_bits_everywhere(void **state) {
+    Fixture *f = *state;
+    for (int operation = COMM_SUM; operation <= COMM_MAX; operation++) {
+        double values[] = {f->rank % 2 ? 0.0 : -0.0, f->rank % 2 ? NAN : 1, f->rank ? -NAN : NAN};
+        double first[3];
+        comm_reduce(f->comm, values, 3, (CommOperation)operation);
+        memcpy(first, values, sizeof first);
+        comm_broadcast(f->comm, first, sizeof first);
+        assert_memory_equal(first, values, sizeof first);
+    }
+}
+
 static void a_nan_on_one_rank_reaches_every_sum(void **state) {
     Fixture *f = *state;
     double value = f->rank == f->size - 1 ? NAN : 1;
@@ -191,6 +223,8 @@ int main(void) {
         RANKS_TEST(ranks_know_their_place),
         RANKS_TEST(threads_do_not_outnumber_cores),
         RANKS_TEST(reductions_give_every_rank_the_same_bits),
+        RANKS_TEST(long_sums_are_exact_and_the_same_everywhere),
+        RANKS_TEST(zeros_and_nans_have_the_same_bits_everywhere),
         RANKS_TEST(a_nan_on_one_rank_reaches_every_sum),
         RANKS_TEST(bytes_are_gathered_and_broadcast),
         RANKS_TEST(uneven_and_empty_shares_are_gathered),

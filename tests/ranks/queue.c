@@ -11,7 +11,7 @@ enum { JOBS = 700, LONG_RESULT = 50000 };
 typedef struct {
     int received[JOBS];
     double costs[JOBS];
-} Ledger;
+} Receipts;
 
 static size_t result_count(int64_t job) {
     return job % 50 == 0 ? LONG_RESULT : 1 + (size_t)job % 7;
@@ -21,7 +21,7 @@ static void receive(void *user, const void *result, size_t bytes) {
     const int64_t *words = result;
     assert_int_equal(bytes, result_count(words[0]) * sizeof *words);
     assert_int_equal(words[bytes / sizeof *words - 1], words[0]);
-    ((Ledger *)user)->received[words[0]]++;
+    ((Receipts *)user)->received[words[0]]++;
 }
 
 static void finish(Queue *queue, int64_t job) {
@@ -31,12 +31,12 @@ static void finish(Queue *queue, int64_t job) {
     queue_give(queue, words, result_count(job) * sizeof *words);
 }
 
-static Queue *open_queue(Fixture *f, Ledger *ledger, int64_t count, int ranks, int64_t dealt) {
-    *ledger = (Ledger){0};
+static Queue *open_queue(Fixture *f, Receipts *receipts, int64_t count, int ranks, int64_t dealt) {
+    *receipts = (Receipts){0};
     for (int job = 0; job < JOBS; job++)
-        ledger->costs[job] = JOBS - job;
-    Work work = {count,   ledger->costs, ranks, dealt, LONG_RESULT * sizeof(int64_t),
-                 receive, ledger};
+        receipts->costs[job] = JOBS - job;
+    Work work = {count,   receipts->costs, ranks, dealt, LONG_RESULT * sizeof(int64_t),
+                 receive, receipts};
     Queue *queue = NULL;
     assert_int_equal(queue_open(f->comm, &work, &queue, &f->error), MARQ_OK);
     return queue;
@@ -52,9 +52,9 @@ static int work_off(Queue *queue) {
     return done;
 }
 
-static void assert_each_once(const Fixture *f, const Ledger *ledger, int64_t count) {
+static void assert_each_once(const Fixture *f, const Receipts *receipts, int64_t count) {
     for (int job = 0; job < JOBS; job++)
-        assert_int_equal(ledger->received[job], f->rank == 0 && job < count);
+        assert_int_equal(receipts->received[job], f->rank == 0 && job < count);
 }
 
 static void every_job_is_done_once(void **state) {
@@ -62,22 +62,22 @@ static void every_job_is_done_once(void **state) {
     const int64_t counts[] = {0, 1, 2, 5, JOBS}, hands[] = {1, 3, JOBS};
     for (int ranks = 1; ranks <= f->size; ranks++)
         for (int c = 0; c < 5 * 3 && f->size % ranks == 0; c++) {
-            Ledger ledger;
-            Queue *queue = open_queue(f, &ledger, counts[c % 5], ranks, hands[c / 5]);
+            Receipts receipts;
+            Queue *queue = open_queue(f, &receipts, counts[c % 5], ranks, hands[c / 5]);
             int done = f->rank % ranks == 0 ? work_off(queue) : 1;
             assert_false(queue_close(queue));
             assert_true(done > 0 || counts[c % 5] < f->size);
-            assert_each_once(f, &ledger, counts[c % 5]);
+            assert_each_once(f, &receipts, counts[c % 5]);
         }
 }
 
 static void others_take_the_work_while_rank_0_is_busy(void **state) {
     Fixture *f = *state;
-    Ledger ledger;
-    Queue *queue = open_queue(f, &ledger, JOBS, 1, 1);
+    Receipts receipts;
+    Queue *queue = open_queue(f, &receipts, JOBS, 1, 1);
     if (f->rank == 0 && f->size > 1) {
         assert_int_equal(queue_take(queue), 0);
-        while (!ledger.received[JOBS - 1])
+        while (!receipts.received[JOBS - 1])
             assert_false(queue_attend(queue));
         finish(queue, 0);
         assert_int_equal(queue_take(queue), -1);
@@ -85,14 +85,14 @@ static void others_take_the_work_while_rank_0_is_busy(void **state) {
         work_off(queue);
     }
     assert_false(queue_close(queue));
-    assert_each_once(f, &ledger, JOBS);
+    assert_each_once(f, &receipts, JOBS);
 }
 
 static void a_halt_on_any_rank_reaches_all_and_loses_no_result(void **state) {
     Fixture *f = *state;
     for (int halter = 0; halter < f->size; halter++) {
-        Ledger ledger;
-        Queue *queue = open_queue(f, &ledger, JOBS, 1, 1);
+        Receipts receipts;
+        Queue *queue = open_queue(f, &receipts, JOBS, 1, 1);
         finish(queue, f->rank);
         if (f->rank == halter)
             queue_halt(queue);
@@ -100,7 +100,7 @@ static void a_halt_on_any_rank_reaches_all_and_loses_no_result(void **state) {
             continue;
         assert_int_equal(queue_take(queue), -1);
         assert_true(queue_close(queue));
-        assert_each_once(f, &ledger, f->size);
+        assert_each_once(f, &receipts, f->size);
     }
 }
 
