@@ -6,6 +6,7 @@
 #include "io/hdf5_file.h"
 
 #define MODEL_FORMAT "marq-model"
+#define STATE_GROUP "/checkpoint"
 
 typedef enum { KIND_NETWORK, KIND_ENSEMBLE, KIND_MAP } ModelKind;
 /* In that order; ends with NULL. */
@@ -14,6 +15,8 @@ extern const char *const MODEL_KINDS[];
 /* Raised only when an older reader would misread a file; readers pass over what they do not know.
  * A file gets the lowest version that suits it. */
 enum { MODEL_VERSION = 2, LAGS_VERSION = 2, PATH_SIZE = 64 };
+/* Raised only when an older release would resume wrongly. */
+enum { STATE_VERSION = 1 };
 
 /* A field of marq_iteration, 8 bytes wide, and its dataset. */
 typedef struct {

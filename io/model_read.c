@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "core/names.h"
-#include "io/model_file.h"
+#include "io/checkpoint_file.h"
 #include "io/model_loader.h"
 #include "io/reader.h"
 #include "io/words.h"
@@ -302,12 +302,20 @@ static marq_status open_model(Hdf5 *h5, const char *path, Error *error) {
 
 static marq_status load(Loader *loader, const char *path) {
     Model *model = loader->model;
+    bool sealed = checkpoint_file_is_sealed(path);
+    if (sealed)
+        TRY(checkpoint_file_verify(path, loader->error));
     TRY(open_model(&loader->h5, path, loader->error));
+    model->unfinished = H5Lexists(loader->h5.file, STATE_GROUP, H5P_DEFAULT) > 0;
+    if (model->unfinished && !sealed)
+        TRY(checkpoint_file_verify(path, loader->error));
     loader->mark = loader->h5.handle_count;
     TRY(check_version(loader));
     TRY(read_kind(loader));
     TRY(read_json(loader, "settings", &model->settings));
     TRY(read_json(loader, "result", &model->result));
+    if (H5Lexists(loader->h5.file, "origin", H5P_DEFAULT) > 0)
+        TRY(read_json(loader, "origin", &model->origin));
     return read_history(loader);
 }
 

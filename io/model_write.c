@@ -204,6 +204,8 @@ static void write_run(Hdf5 *h5, Arena *arena, const Model *model) {
     const char *result = model->result ? model->result : "{}";
     write_texts(h5, arena, h5->file, "settings", &settings, SCALAR);
     write_texts(h5, arena, h5->file, "result", &result, SCALAR);
+    if (model->origin)
+        write_texts(h5, arena, h5->file, "origin", &model->origin, SCALAR);
     (void)add_group(h5, h5->file, "history");
     int64_t *values = TAKE(arena, int64_t, model->history_count);
     for (const HistoryField *field = HISTORY_FIELDS; values && field->path; field++) {
@@ -242,18 +244,33 @@ static void write_model(Hdf5 *h5, Arena *arena, const Model *model) {
     hdf5_release(h5, mark);
 }
 
-/* The memory of a file. H5Fget_file_image would copy it while the file is open, and in HDF5
- * 1.10 it leaves a wrong checksum in the copy's superblock. */
-typedef struct {
-    char *bytes;
-    size_t room, size;
-} Image;
+/* A checkpoint's seal covers these, so they need no checksums of their own. */
+static void write_field(Hdf5 *h5, hid_t group, const char *name, int64_t count,
+                        const double *values) {
+    int mark = h5->handle_count;
+    hid_t space = hdf5_keep(h5, H5Screate_simple(1, &(hsize_t){(hsize_t)count}, NULL));
+    hid_t id = hdf5_keep(h5, H5Dcreate2(group, name, H5T_NATIVE_DOUBLE, space, H5P_DEFAULT,
+                                        hdf5_creation(h5, H5P_DATASET_CREATE), H5P_DEFAULT));
+    h5->failed |= H5Dwrite(id, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0;
+    hdf5_release(h5, mark);
+}
 
+static void write_state(Hdf5 *h5, const Snapshot *state) {
+    int mark = h5->handle_count;
+    hid_t group = add_group(h5, h5->file, STATE_GROUP);
+    write_field(h5, group, "version", 1, &(double){STATE_VERSION});
+    for (const SnapshotField *field = state->fields; field; field = field->next)
+        write_field(h5, group, field->name, field->count, field->values);
+    hdf5_release(h5, mark);
+}
+
+/* The image is HDF5's own memory. H5Fget_file_image would copy it while the file is open, and in
+ * HDF5 1.10 it leaves a wrong checksum in the copy's superblock. */
 static void *grow_image(void *bytes, size_t size, H5FD_file_image_op_t step, void *image) {
     (void)step;
     char *grown = realloc(bytes, size);
     if (grown)
-        *(Image *)image = (Image){.bytes = grown, .room = size};
+        *(FileImage *)image = (FileImage){.bytes = grown, .room = size};
     return grown;
 }
 
@@ -271,7 +288,7 @@ static herr_t keep_owner(void *image) {
     return 0;
 }
 
-static bool build_image(Hdf5 *h5, const Model *model, Image *image) {
+static bool build_image(Hdf5 *h5, const Model *model, const Snapshot *state, FileImage *image) {
     H5FD_file_image_callbacks_t callbacks = {.image_realloc = grow_image,
                                              .image_free = keep_image,
                                              .udata_copy = share_owner,
@@ -285,7 +302,10 @@ static bool build_image(Hdf5 *h5, const Model *model, Image *image) {
     (void)snprintf(name, sizeof name, "/dev/null/%p", (void *)image);
     h5->file = hdf5_keep(h5, H5Fcreate(name, H5F_ACC_TRUNC, creation, access));
     Arena arena = {0};
-    write_model(h5, &arena, model);
+    if (model)
+        write_model(h5, &arena, model);
+    if (state)
+        write_state(h5, state);
     h5->failed |= arena.refused != 0 || H5Fflush(h5->file, H5F_SCOPE_GLOBAL) < 0;
     arena_free(&arena);
     ssize_t size = H5Fget_file_image(h5->file, NULL, 0);
@@ -294,10 +314,20 @@ static bool build_image(Hdf5 *h5, const Model *model, Image *image) {
     return !h5->failed && size > 0 && image->size <= image->room;
 }
 
-static marq_status save(const char *image, size_t size, const char *path, Error *error) {
+bool model_file_image(const Model *model, const Snapshot *state, FileImage *image) {
+    Hdf5 h5 = {0};
+    hdf5_enter(&h5);
+    bool built = build_image(&h5, model, state, image);
+    hdf5_leave(&h5);
+    return built;
+}
+
+marq_status image_write(const FileImage *image, const char *ending, const char *path,
+                        Error *error) {
     Output output;
     TRY(output_open(&output, path, error));
-    if (fwrite(image, 1, size, output.stream) == size)
+    if (fwrite(image->bytes, 1, image->size, output.stream) == image->size &&
+        fputs(ending, output.stream) >= 0)
         return output_commit(&output, error);
     marq_status status = output_failure(&output, errno, error);
     output_discard(&output);
@@ -305,13 +335,10 @@ static marq_status save(const char *image, size_t size, const char *path, Error 
 }
 
 marq_status model_file_write(const Model *model, const char *path, Error *error) {
-    Hdf5 h5 = {.path = path};
-    Image image = {0};
-    hdf5_enter(&h5);
-    bool built = build_image(&h5, model, &image);
-    hdf5_leave(&h5);
-    marq_status status = built ? save(image.bytes, image.size, path, error)
-                               : FAILURE(error, "cannot write %s: out of memory", path);
+    FileImage image = {0};
+    marq_status status = model_file_image(model, NULL, &image)
+                             ? image_write(&image, "", path, error)
+                             : FAILURE(error, "cannot write %s: out of memory", path);
     free(image.bytes);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,7 +21,7 @@
 static const char STUDY[] = "study.json", FITS[] = "fits.csv", WEIGHTS[] = "weights.bin";
 static const char HEADER[] = "stop,candidate,fold,restart,round,seed,iterations,trials,"
                              "best_iteration,weights,weights_at,loss,seconds,check,failure\n";
-static const char FAILED[] = "failed";
+static const char FAILED[] = "failed", STATES[] = "running", TEMPORARY[] = ".marq-*.tmp";
 
 enum { COUNTS = 10, LINE_SIZE = 512, BLOCK_WEIGHTS = 4096 };
 
@@ -42,7 +43,8 @@ static bool is_leftover(DIR *listing, const char *name) {
     struct stat about;
     if (strcmp(name, FITS) == 0)
         return fstatat(dirfd(listing), name, &about, 0) == 0 && about.st_size == 0;
-    return !strcmp(name, ".") || !strcmp(name, "..") || fnmatch(".marq-*.tmp", name, 0) == 0;
+    return !strcmp(name, ".") || !strcmp(name, "..") || !strcmp(name, SAVED_ROWS_NAME) ||
+           fnmatch(TEMPORARY, name, 0) == 0;
 }
 
 static marq_status check_empty(const char *path, Error *error) {
@@ -258,4 +260,56 @@ marq_status folder_replay(StudyFolder *folder, int round,
     free(line);
     bool read = !ferror(folder->fits) && fseeko(folder->fits, 0, SEEK_END) == 0;
     return read ? MARQ_OK : cannot(folder, "read", error);
+}
+
+static const char *path_within(const char *path, const char *name, char joined[PATH_MAX]) {
+    (void)snprintf(joined, PATH_MAX, "%s/%s", path, name);
+    return joined;
+}
+
+bool folder_is_visible(const char *path) {
+    return access(path_within(path, STUDY, (char[PATH_MAX]){0}), F_OK) == 0;
+}
+
+bool folder_has_states(const char *path) {
+    return access(path_within(path, STATES, (char[PATH_MAX]){0}), F_OK) == 0;
+}
+
+/* If this fails, so does the writing, which says why. */
+void folder_admit_states(const char *path) {
+    (void)mkdir(path_within(path, STATES, (char[PATH_MAX]){0}), 0777);
+}
+
+const char *folder_state_path(const char *path, const FitRecord *fit, Arena *arena) {
+    return arena_format(arena, "%s/%s/%d-%d-%d-%d.h5", path, STATES, fit->candidate + 1,
+                        fit->fold + 1, fit->restart + 1, fit->round + 1);
+}
+
+static bool parse_state_name(char *name, FitRecord *fit) {
+    int *numbers[] = {&fit->candidate, &fit->fold, &fit->restart, &fit->round};
+    for (int i = 0; i < 4; i++) {
+        long number = strtol(name, &name, 10);
+        if (number < 1 || number > INT_MAX || *name++ != (i < 3 ? '-' : '.'))
+            return false;
+        *numbers[i] = (int)number - 1;
+    }
+    return strcmp(name, "h5") == 0;
+}
+
+void folder_sweep_states(const StudyFolder *folder,
+                         bool (*is_done)(void *user, const FitRecord *fit), void *user, bool idle) {
+    char path[PATH_MAX];
+    DIR *listing = folder->path ? opendir(path_within(folder->path, STATES, path)) : NULL;
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        FitRecord fit = {0};
+        if (parse_state_name(entry->d_name, &fit)
+                ? is_done(user, &fit)
+                : idle && fnmatch(TEMPORARY, entry->d_name, 0) == 0)
+            (void)unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+    if (idle)
+        (void)rmdir(path);
 }

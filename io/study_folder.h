@@ -1,4 +1,5 @@
-/* A search's folder, which one process writes; docs/search.md describes its files. */
+/* A search's folder, which one process writes but for the states of fits; docs/search.md describes
+ * its files. */
 #ifndef MARQ_IO_STUDY_FOLDER_H
 #define MARQ_IO_STUDY_FOLDER_H
 
@@ -6,6 +7,8 @@
 
 #include "core/arena.h"
 #include "core/record.h"
+
+#define SAVED_ROWS_NAME "saved-rows.h5"
 
 /* Starts as {0}. */
 typedef struct {
@@ -38,5 +41,14 @@ marq_status folder_replay(StudyFolder *folder, int round,
                           Error *error);
 marq_status folder_read_weights(const StudyFolder *folder, const FitRecord *record, double *weights,
                                 Error *error);
+
+/* The checkpoints of fits under way. These four are for any process. */
+bool folder_is_visible(const char *path);
+bool folder_has_states(const char *path);
+void folder_admit_states(const char *path);
+const char *folder_state_path(const char *path, const FitRecord *fit, Arena *arena);
+/* Removes those of the fits that are done. If all processes are `idle`, it tidies up too. */
+void folder_sweep_states(const StudyFolder *folder,
+                         bool (*is_done)(void *user, const FitRecord *fit), void *user, bool idle);
 
 #endif

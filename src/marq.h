@@ -235,6 +235,15 @@ typedef struct {
     const char *scratch; /* a folder */
     const char *name;    /* what the identifiers of exported code start with */
     int jacobian; /* 0 or 1: a row of predictions starts with its derivatives; see marq_predict */
+
+    /* For marq_train and marq_som: a file, or NULL. It holds a checkpoint while the run is
+     * unfinished, and then the model. `resume` goes on from it. A search uses its folder. */
+    const char *checkpoint;
+    double checkpoint_every; /* seconds */
+    int overwrite;           /* 0 or 1 */
+    double wall_time;        /* seconds from the call until it stops as if `interrupted`; or 0 */
+    /* A resumed run first calls this, on every rank, with each iteration of the runs before. */
+    void (*recall)(void *user, const marq_iteration *iteration);
 } marq_settings;
 
 /* How well a model fits some rows, weighted by the row weights. What does not apply is NaN. */
@@ -256,6 +265,9 @@ typedef struct {
     marq_scores train, validation, test;
     int64_t pretraining_epochs;
     const char *too_high; /* after MARQ_STOP_DIVERGED, the option to lower, such as "rate" */
+    /* After MARQ_STOP_CANCELLED: a checkpoint is on the disk. With marq_settings.checkpoint, a
+     * cancelled run scores no rows. */
+    bool resumable;
 } marq_result;
 
 MARQ_API const char *marq_version(void);

@@ -1,4 +1,6 @@
 /* Copies the columns that training would use into an HDF5 dataset, a block of rows at a time. */
+#include "api/convert.h"
+
 #include <libgen.h>
 #include <string.h>
 
@@ -16,7 +18,7 @@ typedef struct {
 
 typedef struct {
     marq_context *context;
-    Sheet sheet;
+    Sheet *sheet;
     Source dataset; /* what is written */
     int *places;    /* of its columns in the sheet */
     TableWriter *writer;
@@ -25,7 +27,7 @@ typedef struct {
 } Converter;
 
 static marq_status add_columns(Converter *converter, const int *places, int count, bool targets) {
-    const Sheet *sheet = &converter->sheet;
+    const Sheet *sheet = converter->sheet;
     Source *dataset = &converter->dataset;
     for (int i = 0; i < count; i++) {
         Column *column = &dataset->columns[dataset->column_count];
@@ -48,26 +50,24 @@ static bool lacks_targets(const Source *table, const marq_settings *settings) {
     return can_mark && !columns_marked(table);
 }
 
-static marq_status describe_dataset(Converter *converter, const marq_settings *settings) {
-    Sheet *sheet = &converter->sheet;
+static marq_status describe_dataset(Converter *converter, Placement placement, int inputs,
+                                    int task) {
+    Sheet *sheet = converter->sheet;
     const Source *table = &sheet->table;
     Source *dataset = &converter->dataset;
-    Placement placement;
-    int inputs = 0;
-    TRY(variables_place(converter->context, settings, sheet, lacks_targets(table, settings),
-                        &placement, &inputs));
     *dataset = *table;
     dataset->origin_columns = columns_in_origin(table);
     dataset->origin_targets = columns_marked_in_origin(table);
     dataset->column_count = 0;
-    dataset->columns = TAKE(&sheet->arena, Column, table->column_count);
-    converter->places = TAKE(&sheet->arena, int, table->column_count);
-    converter->block = TAKE(&sheet->arena, double, sheet->block * table->column_count);
+    int64_t width = inputs + placement.target_count;
+    dataset->columns = TAKE(&sheet->arena, Column, width);
+    converter->places = TAKE(&sheet->arena, int, width);
+    converter->block = TAKE(&sheet->arena, double, sheet->block *width);
     TRY(arena_check(&sheet->arena, &converter->context->error));
     TRY(add_columns(converter, placement.inputs, inputs, false));
     TRY(add_columns(converter, placement.targets, placement.target_count, true));
-    for (int c = inputs; settings->task != MARQ_AUTO && c < dataset->column_count; c++)
-        dataset->columns[c].classes = settings->task == MARQ_CLASSIFY;
+    for (int c = inputs; task != MARQ_AUTO && c < dataset->column_count; c++)
+        dataset->columns[c].classes = task == MARQ_CLASSIFY;
     return MARQ_OK;
 }
 
@@ -79,14 +79,30 @@ static marq_status copy_row(void *user, int64_t row, const double *cells) {
     for (int c = 0; c < width; c++) {
         copy[c] = cells[converter->places[c]];
         if (isinf(copy[c]))
-            return sheet_refuse(&converter->sheet, row, converter->places[c], error,
+            return sheet_refuse(converter->sheet, row, converter->places[c], error,
                                 "the value is infinite");
     }
     int64_t count = converter->count;
-    if (count < converter->sheet.block && row + 1 < converter->dataset.rows)
+    if (count < converter->sheet->block && row + 1 < converter->dataset.rows)
         return MARQ_OK;
     converter->count = 0;
     return table_write(converter->writer, converter->block, count, error);
+}
+
+static marq_status copy_rows(Converter *converter, const char *path) {
+    Error *error = &converter->context->error;
+    Sheet *sheet = converter->sheet;
+    TRY(table_open_like(path, &converter->dataset, &converter->writer, error));
+    return table_close(converter->writer,
+                       sheet_scan_rows(sheet, 0, sheet->table.rows, copy_row, converter, error),
+                       error);
+}
+
+marq_status convert_sheet(marq_context *context, Sheet *sheet, Placement placement, int inputs,
+                          int task, const char *path) {
+    Converter converter = {context, .sheet = sheet};
+    TRY(describe_dataset(&converter, placement, inputs, task));
+    return copy_rows(&converter, path);
 }
 
 static json_t *result_json(const Source *dataset, const char *path) {
@@ -105,7 +121,7 @@ static json_t *result_json(const Source *dataset, const char *path) {
 static marq_status run(Converter *converter, const Request *request) {
     marq_context *context = converter->context;
     Error *error = &context->error;
-    Sheet *sheet = &converter->sheet;
+    Sheet *sheet = converter->sheet;
     marq_settings settings;
     TRY(settings_take(request->settings, &settings, error));
     settings.weights = settings.group = NULL;
@@ -116,16 +132,20 @@ static marq_status run(Converter *converter, const Request *request) {
     TRY(arena_check(&sheet->arena, error));
     Reading reading = {settings.task == MARQ_CLASSIFY, .spill_folder = dirname(folder)};
     TRY(sheet_open(context, request->data, &settings, reading, sheet));
-    TRY(describe_dataset(converter, &settings));
-    TRY(table_open_like(request->path, &converter->dataset, &converter->writer, error));
-    TRY(table_close(converter->writer, sheet_scan(sheet, copy_row, converter, error), error));
+    Placement placement;
+    int inputs = 0;
+    TRY(variables_place(context, &settings, sheet, lacks_targets(&sheet->table, &settings),
+                        &placement, &inputs));
+    TRY(describe_dataset(converter, placement, inputs, settings.task));
+    TRY(copy_rows(converter, request->path));
     return context_publish(context, result_json(&converter->dataset, request->path));
 }
 
 static marq_status convert(marq_context *context, const void *request) {
-    Converter converter = {.context = context};
+    Sheet sheet = {0};
+    Converter converter = {context, .sheet = &sheet};
     marq_status status = run(&converter, request);
-    sheet_close(&converter.sheet);
+    sheet_close(&sheet);
     return status;
 }
 

@@ -136,6 +136,7 @@ static void describe_networks(const Model *model, json_t *result) {
 static json_t *model_json(const Model *model) {
     json_t *result = json_object();
     put_text(result, "type", "model");
+    json_object_set_new(result, "unfinished", json_boolean(model->unfinished));
     (model_is_map(model) ? map_describe : describe_networks)(model, result);
     json_object_set_new(result, "input_columns", variables_json(model->inputs, model->input_count));
     json_object_set_new(result, "settings", json_loads(model->settings, 0, NULL));

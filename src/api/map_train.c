@@ -5,10 +5,8 @@
 #include "api/scaling.h"
 #include "api/scores.h"
 #include "api/settings.h"
-#include "api/text.h"
 #include "api/training.h"
 #include "api/usage.h"
-#include "core/names.h"
 #include "som/score.h"
 
 typedef struct {
@@ -58,14 +56,15 @@ static marq_status fit(Mapping *mapping) {
         training_note_transport(training);
     training->plan.streaming.leg_rows = job->leg_rows;
     TRY(usage_announce(training, &training->backend->device, job->bytes));
-    job->watch = training_watch(training);
+    checkpoint_lend_scaling(training);
+    TRY(training_watch(training, &job->watch));
     TRY(som_train(context->comm, training->backend, job, &context->error));
     training->outcome = job->outcome;
     training->plan.bytes = job->bytes;
-    return context_agree(context, arena_check(&training->model->arena, &context->error));
+    return MARQ_OK;
 }
 
-static marq_status score(Training *training) {
+marq_status training_score_map(Training *training) {
     marq_context *context = training->context;
     Rows train = set_rows(&training->sets[SET_TRAIN]), test = set_rows(&training->sets[SET_TEST]);
     training->scores[SET_VALIDATION] = training->scores[SET_TEST] = scores_unknown(0);
@@ -83,24 +82,7 @@ static marq_status score(Training *training) {
                      &training->scores[SET_TEST], &context->error);
 }
 
-static json_t *result_record(const Training *training) {
-    const marq_scores *scores = &training->scores[SET_TRAIN];
-    json_t *record = json_object();
-    put_count(record, "rows", training->rows);
-    map_describe(training->model, record);
-    put_text(record, "mode", MODE_NAMES[training->settings.mode]);
-    training_describe_hardware(training, record);
-    put_count(record, "iterations", training->outcome.iterations);
-    put_text(record, "stop", STOP_NAMES[training->outcome.stop]);
-    put_number(record, "train_seconds", training->outcome.seconds);
-    put_number(record, "quantization_error", scores->quantization_error);
-    put_number(record, "topographic_error", scores->topographic_error);
-    json_object_set_new(record, "train", scores_json(scores, false));
-    json_object_set_new(record, "test", scores_json(&training->scores[SET_TEST], false));
-    return record;
-}
-
-marq_status training_finish_map(Training *training) {
+marq_status training_fit_map(Training *training) {
     marq_context *context = training->context;
     marq_settings *settings = &training->settings;
     double mass = 0;
@@ -112,8 +94,5 @@ marq_status training_finish_map(Training *training) {
                        map_job(training->model, settings, set_rows(&training->sets[SET_TRAIN]))};
     marq_status status = fit(&mapping);
     comm_detach(context->comm);
-    TRY(status);
-    TRY(score(training));
-    return context_agree(context, training_record(training, settings, MARQ_FOR_SOM, training->model,
-                                                  result_record(training)));
+    return status;
 }

@@ -173,6 +173,9 @@ marq_status marq_load(marq_context *context, const char *path, marq_model **mode
     if (status != MARQ_OK) {
         marq_free(*model);
         *model = NULL;
+    } else if ((*model)->core.unfinished) {
+        context_note(context,
+                     "%s is the checkpoint of an unfinished run, with its best model so far", path);
     }
     return status;
 }
@@ -190,8 +193,7 @@ static bool stat_folder(const char *path, struct stat *folder) {
     return found;
 }
 
-/* Two files that do not exist yet are the same if they have one name in one folder. */
-static bool same_file(const char *path, const char *other) {
+bool same_file(const char *path, const char *other) {
     struct stat a, b;
     if (stat(path, &a) == 0)
         return S_ISREG(a.st_mode) && stat(other, &b) == 0 && a.st_dev == b.st_dev &&

@@ -18,6 +18,9 @@ marq_status model_ensemble(const Model *const *members, int count, Model *to, Er
 void model_describe(const Model *model, json_t *object);
 json_t *model_target_names(const Model *model);
 
+/* Two files that do not exist yet are the same if they have one name in one folder. */
+bool same_file(const char *path, const char *other);
+
 /* The widths of the hidden layers. */
 json_t *hidden_json(const Network *network);
 

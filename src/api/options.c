@@ -62,9 +62,7 @@ const Option OPTIONS[] = {
     {0, "halving", NULL, "drop poor candidates after few iterations", SEARCH,
      CHOICE(halving, ANSWER_NAMES)},
     {0, "ensemble", "N", "keep the N best fits as one model, ensemble.h5", SEARCH,
-     FIELD(ensemble, COUNT), .range = POSITIVE},
-    {0, "resume", NULL, "go on with the search in the folder, if there is one", SEARCH,
-     CHOICE(resume, ANSWER_NAMES)},
+     FIELD(ensemble, COUNT), .range = POSITIVE, .incidental = true},
 
     {"Held-out rows", "validation", "F", "the share of all rows for early stopping; 0 turns it off "
      "(default: 0.15; 0 for br, and below 20 rows)", TRAIN, FIELD(validation, NUMBER),
@@ -185,18 +183,29 @@ const Option OPTIONS[] = {
     {0, "patience", "N", "stop after this many iterations without a better validation loss "
      "(default: by method; 50 for lm)", VARY, FIELD(patience, COUNT), .range = POSITIVE},
 
+    {"Checkpoints", "checkpoint-every", "SECONDS", "how often the run is saved at -o", TRAIN | SOM,
+     FIELD(checkpoint_every, SECONDS), .incidental = true},
+    {0, "resume", NULL, "go on with the run at -o, if there is one", TRAIN | SOM,
+     CHOICE(resume, ANSWER_NAMES), .incidental = true},
+    {0, "overwrite", NULL, "discard an unfinished run at -o", MARQ_FOR_TRAIN | SOM,
+     CHOICE(overwrite, ANSWER_NAMES), .incidental = true},
+    {0, "wall-time", "SECONDS", "after this long, save and stop as on a signal; also as "
+     "[DAYS-]HH:MM:SS", TRAIN | SOM, FIELD(wall_time, SECONDS), .range = POSITIVE,
+     .incidental = true},
+
     {"Hardware", "device", "NAME", "where to compute", COMPUTE | MARQ_FOR_EXPORT,
-     CHOICE(device, DEVICE_NAMES)},
+     CHOICE(device, DEVICE_NAMES), .incidental = true},
     {0, "threads", "N", "for each rank (default: the cores it may use)", READ,
-     FIELD(threads, COUNT), .range = POSITIVE},
+     FIELD(threads, COUNT), .range = POSITIVE, .incidental = true},
     {0, "memory", "SIZE", "memory for each rank, such as 512M or 8G; larger data is streamed "
-     "(default: what is free)", CHOOSE, FIELD(memory, BYTES), .range = POSITIVE},
+     "(default: what is free)", CHOOSE, FIELD(memory, BYTES), .range = POSITIVE,
+     .incidental = true},
     {0, "scratch", "DIR", "a folder on a disk, for rows that do not fit in memory (default: "
-     "$TMPDIR, or else /var/tmp)", READ, FIELD(scratch, TEXT)},
+     "$TMPDIR, or else /var/tmp)", READ, FIELD(scratch, TEXT), .incidental = true},
     {0, "reduce", "NAME", "how ranks on GPUs add up their sums", TRAIN | SOM,
-     CHOICE(reduce, REDUCE_NAMES)},
+     CHOICE(reduce, REDUCE_NAMES), .incidental = true},
     {0, "ranks-per-fit", "N", "ranks that share the rows of each fit", SEARCH,
-     FIELD(ranks_per_fit, COUNT), .range = POSITIVE},
+     FIELD(ranks_per_fit, COUNT), .range = POSITIVE, .incidental = true},
 
     {"Reading", "delimiter", "CHAR", "one character, tab or space (default: guessed)", READ,
      FIELD(delimiter, TEXT)},
@@ -259,6 +268,7 @@ marq_settings marq_defaults(void) {
                            .neighborhood = MARQ_AUTO,
                            .map_start = MARQ_AUTO,
                            .shuffle = MARQ_AUTO,
+                           .checkpoint_every = 60,
                            .folds = 5,
                            .restarts = 1,
                            .ranks_per_fit = 1,

@@ -12,7 +12,8 @@ typedef enum {
     OPTION_CHOICE, /* int */
     OPTION_COUNT,  /* int64_t */
     OPTION_NUMBER, /* double */
-    OPTION_BYTES   /* double, with a suffix such as M or G */
+    OPTION_BYTES,  /* double, with a suffix such as M or G */
+    OPTION_SECONDS /* double, which may be given as Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS */
 } OptionKind;
 
 typedef enum { NOT_NEGATIVE, POSITIVE, SHARE } OptionRange;
@@ -44,6 +45,7 @@ typedef struct {
     OptionRange range; /* a default outside it stands for "automatic" or "none" */
     bool inherited;    /* a starting model fixes it */
     unsigned methods;  /* the METHOD bits of those that use it; 0 for all */
+    bool incidental;   /* it changes a result only by rounding, so a resumed run may have another */
 } Option;
 
 static inline bool option_is_for_networks(const Option *option) {

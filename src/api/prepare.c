@@ -31,11 +31,13 @@ static marq_status open_for_new_model(Training *training, Placement *placement) 
     AGREE(context, series_choose_lags(settings, training->model, &context->error));
     if (model_is_series(training->model) && (settings->init || pretraining_alone(settings)))
         return BAD_INPUT(&context->error, "lags need a model that has targets from the start");
-    Reading reading = {.classes = settings->task == MARQ_CLASSIFY,
-                       .text = settings->group,
+    marq_settings choice = *settings;
+    const marq_data *data = saved_rows_redirect(&training->saved, training->data, &choice);
+    Reading reading = {.classes = choice.task == MARQ_CLASSIFY,
+                       .text = choice.group,
                        .keeps_empty_rows = model_is_series(training->model)};
-    TRY(sheet_open(context, training->data, settings, reading, &training->sheet));
-    TRY(variables_choose(context, settings, &training->sheet, training->model, placement));
+    TRY(sheet_open(context, data, &choice, reading, &training->sheet));
+    TRY(variables_choose(context, &choice, &training->sheet, training->model, placement));
     if (settings->init)
         AGREE(context, stack_lend_inputs(&settings->init->core, &training->sheet.table,
                                          training->model, placement, &context->error));
@@ -54,7 +56,9 @@ static marq_status open_for_given_model(Training *training, Placement *placement
     AGREE(context, model_copy(&settings->init->core, training->model, &context->error));
     if (settings->map)
         map_inherit_task(settings, training->data, training->model);
-    return matching_open(context, training->model, training->data, settings, true, &training->sheet,
+    marq_settings choice = *settings;
+    const marq_data *data = saved_rows_redirect(&training->saved, training->data, &choice);
+    return matching_open(context, training->model, data, &choice, true, &training->sheet,
                          placement);
 }
 
@@ -63,9 +67,7 @@ static marq_status load(Training *training, Placement placement, Split split) {
     Coder coder;
     AGREE(context,
           coder_open(training->model, &training->sheet, placement, &coder, &context->error));
-    TRY(sets_load(context, &coder, &split, &training->housing, training->sets));
-    sheet_close(&training->sheet);
-    return MARQ_OK;
+    return sets_load(context, &coder, &split, &training->housing, training->sets);
 }
 
 /* A test file is weighted if it has the training file's column of weights. */
@@ -122,7 +124,12 @@ marq_status training_load(Training *training, Placement placement, Split split) 
         weights = arena_text(&training->arena, sheet->table.columns[sheet->weight_column].name);
     housing_open(&training->housing, training->context, settings);
     TRY(load(training, placement, split));
-    return settings->test_data ? load_test_data(training, weights) : MARQ_OK;
+    TRY(saved_rows_write(training, placement));
+    sheet_close(&training->sheet);
+    if (settings->test_data)
+        TRY(load_test_data(training, weights));
+    sheet_close(&training->sheet);
+    return MARQ_OK;
 }
 
 static const char *data_name(const Training *training) {
@@ -172,6 +179,7 @@ marq_status training_prepare(Training *training) {
                      data_name(training));
     if (is_new(&training->settings))
         TRY(make_model(training, mass));
+    checkpoint_lend_scaling(training);
     methods_size(&training->settings, training->sets[SET_TRAIN].total);
     for (int s = 0; s < SET_COUNT; s++)
         scaling_apply(training->model, &training->sets[s], training->housing.threads);

@@ -4,6 +4,7 @@
 
 #include "api/advice.h"
 #include "api/hardware.h"
+#include "api/origin.h"
 #include "api/settings.h"
 #include "api/study.h"
 #include "api/text.h"
@@ -77,8 +78,6 @@ static marq_status plan(Study *study, const marq_settings *given, const char *fo
 
 /* All that the fits depend on, but for the rounding of the hardware. */
 static json_t *describe_study(const Study *study) {
-    static const char *const FREE[] = {"device", "threads", "memory",   "scratch",
-                                       "reduce", "resume",  "ensemble", "ranks-per-fit"};
     /* With several methods, the first candidate's own defaults say nothing of the others'. */
     marq_settings shared = study->candidates.first;
     shared.method = MARQ_AUTO;
@@ -86,27 +85,11 @@ static json_t *describe_study(const Study *study) {
     bool mixed = json_object_get(study->candidates.varied, "method") ||
                  json_object_get(study->candidates.varied, "mode") ||
                  json_object_get(study->candidates.varied, "pretrain");
-    json_t *settings = settings_json(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
-    for (size_t i = 0; i < sizeof FREE / sizeof *FREE; i++)
-        json_object_del(settings, FREE[i]);
+    json_t *settings =
+        origin_settings(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
     put_text(settings, "method", METHOD_NAMES[study->candidates.first.method]);
     json_object_update(settings, study->candidates.varied);
     return json_pack("{siso}", "format", STUDY_FORMAT, "settings", settings);
-}
-
-static marq_status refuse_setting(const Study *study, const char *name, const json_t *held,
-                                  const json_t *given) {
-    char *texts[] = {json_dumps(held, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)),
-                     json_dumps(given, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))};
-    const char *shown[2];
-    for (int i = 0; i < 2; i++)
-        shown[i] = texts[i] && strcmp(texts[i], "null") != 0 ? texts[i] : "not set";
-    error_set(&study->context->error,
-              "%s holds another search: --%s is %s there, and %s here; give -o a new folder",
-              study->folder.path, name, shown[0], shown[1]);
-    free(texts[0]);
-    free(texts[1]);
-    return MARQ_BAD_INPUT;
 }
 
 static marq_status compare_settings(const Study *study, json_t *held, json_t *given) {
@@ -115,14 +98,12 @@ static marq_status compare_settings(const Study *study, json_t *held, json_t *gi
                          "%s: its study.json is damaged, or not of this version of marq; give -o a "
                          "new folder",
                          study->folder.path);
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(json_object_get(given, "settings"), name, value) {
-        json_t *recorded = json_object_get(json_object_get(held, "settings"), name);
-        if (!json_equal(recorded ? recorded : json_null(), value))
-            return refuse_setting(study, name, recorded, value);
-    }
-    return MARQ_OK;
+    Error difference;
+    if (origin_compare_settings(json_object_get(held, "settings"),
+                                json_object_get(given, "settings"), &difference) == MARQ_OK)
+        return MARQ_OK;
+    return BAD_INPUT(&study->context->error, "%s holds another search: %s; give -o a new folder",
+                     study->folder.path, difference.message);
 }
 
 /* Before the data is read, so that a mistake costs no time. */
@@ -156,6 +137,8 @@ static marq_status open_folder(Study *study) {
         return folder_open(&study->folder, NULL, error);
     put_text(study->description, "data", study->training.data->path);
     put_text(study->description, "content", content);
+    if (study->training.saved.exist)
+        put_text(study->description, "source", study->training.saved.source);
     char *text = json_dumps(study->description, JSON_INDENT(1));
     marq_status status =
         text ? folder_open(&study->folder, text, error) : FAILURE(error, "out of memory");
@@ -180,6 +163,20 @@ static marq_status keep_ensemble(Study *study) {
     return status;
 }
 
+/* The folder's own description has settled all else that the refit depends on. */
+static marq_status find_earlier_refit(Study *study) {
+    Training *training = &study->training;
+    json_t *origin = json_pack("{sss{si}}", "command", "search", "settings", "candidate",
+                               study->standings->candidate + 1);
+    training->settings.resume = true;
+    training->checkpoint.replaces = true;
+    training->saved.exist = false; /* they stay, because a finished search can be resumed too */
+    TRY(checkpoint_open(
+        training, study->output ? arena_format(&study->arena, "%s/best.h5", study->output) : NULL,
+        origin));
+    return checkpoint_match_data(training);
+}
+
 static marq_status refit(Study *study) {
     Training *training = &study->training;
     marq_settings *settings = &training->settings;
@@ -187,12 +184,15 @@ static marq_status refit(Study *study) {
     settings->device = study->settings.device;
     settings->progress = NULL;
     settings->pretraining_progress = NULL;
+    settings->recall = NULL;
     settings->interrupted = study_attend;
     settings->user = study;
     TRY(study_divide(study));
-    TRY(training_finish(training));
+    TRY(find_earlier_refit(study));
+    TRY(checkpoint_is_finished(&training->checkpoint) ? training_recall(training)
+                                                      : training_finish(training));
     study->halted = training->outcome.stop == MARQ_STOP_CANCELLED;
-    return study->halted ? MARQ_OK : save(study, training->model, "best.h5");
+    return MARQ_OK;
 }
 
 /* A refit gives these notes itself. */
@@ -217,6 +217,16 @@ static marq_status publish(Study *study) {
 
 #define ON_FIRST_RANK(study, call)                                                                 \
     AGREE((study)->context, comm_rank((study)->comm) == 0 ? (call) : MARQ_OK)
+
+static marq_status find_earlier_search(Study *study) {
+    Training *training = &study->training;
+    ON_FIRST_RANK(study, survey_folder(study, study->output));
+    TRY(saved_rows_open(training,
+                        arena_format(&training->arena, "%s/" SAVED_ROWS_NAME, study->output),
+                        study->held, false));
+    training->saved.folder = study->output;
+    return MARQ_OK;
+}
 
 static marq_status conclude(Study *study, bool has_folder) {
     if (study->failed)
@@ -246,8 +256,10 @@ static void close_device(Study *study) {
 static marq_status search(Study *study, const marq_settings *settings, const char *folder) {
     marq_context *context = study->context;
     AGREE(context, plan(study, settings, folder));
+    if (study->settings.wall_time > 0)
+        study->training.deadline = clock_seconds() + study->settings.wall_time;
     if (folder)
-        ON_FIRST_RANK(study, survey_folder(study, folder));
+        TRY(find_earlier_search(study));
     TRY(comm_split(study->comm, (int)study->settings.ranks_per_fit, &study->group,
                    &context->error));
     TRY(study_load(study));
@@ -256,6 +268,7 @@ static marq_status search(Study *study, const marq_settings *settings, const cha
     study->training.transport = comm_transport(study->group);
     TRY(usage_announce(&study->training, &study->backend->device, NAN));
     ON_FIRST_RANK(study, open_folder(study));
+    study_find_states(study);
     TRY(study_run(study));
     close_device(study);
     if (!study->halted)
@@ -267,12 +280,15 @@ static marq_status search(Study *study, const marq_settings *settings, const cha
 marq_status marq_search(marq_context *context, const marq_data *data, const marq_settings *settings,
                         const char *folder, bool *finished) {
     Model model = {0};
-    Study study = {context, context->comm, .training = {context, data, .model = &model}};
+    Study study = {context, context->comm, .output = folder,
+                   .training = {context, data, .model = &model},
+                   .filing = PTHREAD_MUTEX_INITIALIZER};
     usage_begin(context);
     marq_status status = search(&study, settings, folder);
     if (finished)
         *finished = status == MARQ_OK && !study.halted;
     close_device(&study);
+    scribe_finish(&study.scribe, &(Error){0});
     hardware_close(&study.cpu);
     training_close(&study.training);
     comm_close(study.group);

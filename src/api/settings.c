@@ -85,6 +85,9 @@ static marq_status refuse(const Option *option, const char *text, Error *error) 
         return BAD_INPUT(error, "--%s takes %s%s, not '%s'", option->name,
                          option->choices[1] ? "one of " : "only ", choices, text);
     }
+    if (option->kind == OPTION_SECONDS)
+        return BAD_INPUT(error, "--%s takes seconds %s, or a time such as 1:30:00, not '%s'",
+                         option->name, RANGES[option->range], text);
     if (option->kind == OPTION_BYTES)
         return BAD_INPUT(error, "--%s takes a size such as 512M or 8G, not '%s'", option->name,
                          text);
@@ -102,6 +105,22 @@ static double read_bytes(const char *text) {
         if (strcasecmp(text + length, UNITS[i]) == 0)
             return ldexp(numeral_read(number), 10 * (i % 5));
     return NAN;
+}
+
+static double read_seconds(const char *text) {
+    if (!strchr(text, ':'))
+        return numeral_read(text);
+    const char *rest = text;
+    int64_t days = digits_read(&rest);
+    bool dated = days >= 0 && *rest == '-';
+    rest = dated ? rest + 1 : text;
+    double seconds = 0;
+    int parts = 0;
+    do {
+        int64_t part = digits_read(&rest);
+        seconds = part < 0 ? NAN : 60 * seconds + (double)part;
+    } while (++parts < 3 && *rest == ':' && rest++);
+    return *rest || (dated && parts < 3) ? NAN : seconds + (dated ? 86400 * (double)days : 0);
 }
 
 static int64_t read_count(const char *text) {
@@ -129,6 +148,8 @@ marq_status settings_set(marq_settings *settings, const Option *option, const ch
         AT(int, &changed, option) = name_index(option->choices, text);
     else if (option->kind == OPTION_COUNT)
         AT(int64_t, &changed, option) = read_count(text);
+    else if (option->kind == OPTION_SECONDS)
+        AT(double, &changed, option) = read_seconds(text);
     else
         AT(double, &changed, option) =
             option->kind == OPTION_BYTES ? read_bytes(text) : numeral_read(text);

@@ -34,6 +34,7 @@ typedef struct {
     Comm *comm, *group; /* the context's is one or the other; see study_in_groups */
     marq_settings settings;
     Arena arena;
+    const char *output;         /* the folder's path, or NULL */
     StudyFolder folder;         /* on rank 0, like the next two */
     json_t *description, *held; /* of this study, and of the one that was in the folder */
 
@@ -66,6 +67,12 @@ typedef struct {
     marq_status writing;
     Error writing_error;
 
+    bool keeps_states; /* this rank's group can see the folder */
+    bool has_states;   /* an earlier run has left some */
+    double synced;     /* the clock when the records were last put on the disk */
+    Scribe scribe;
+    pthread_mutex_t filing; /* held while a fit uses the scribe or HDF5 */
+
     double seconds;
     bool halted;
 } Study;
@@ -89,6 +96,13 @@ marq_status study_shape_model(const Study *study, int candidate, int fold, Model
                               Error *error);
 /* On rank 0: the restarts of a candidate on a fold. */
 FitRecord *study_restarts(const Study *study, int candidate, int fold);
+
+/* Collective, once the folder is open. */
+void study_find_states(Study *study);
+/* Collective in a group. The keeper of a fit that is about to start, or NULL. */
+Keeper *study_keeper(Study *study, const FitRecord *record, Arena *arena);
+/* On rank 0. Makes the records outlive a crash, and drops the states that they replace. */
+marq_status study_sync(Study *study, bool idle, Error *error);
 
 /* Collective in the first group. The first scores this round's entrants and ranks all candidates.
  * The second makes one model, in an empty one, of the best fits. */

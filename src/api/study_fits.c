@@ -57,6 +57,8 @@ static marq_status prepare(void *user, int64_t fit, Arena *arena, Job *job, marq
     const Frame *frame = &study->designs[candidate].frames[fold];
     marq_settings settings = round_settings(study, candidate);
     settings.seed = fit_seed(&settings, fold, restart);
+    *record = (FitRecord){candidate, fold, restart, study->round, .seed = settings.seed};
+    Keeper *keeper = study_keeper(study, record, arena);
     Model *model = TAKE(arena, Model, 1);
     double *weights = TAKE(arena, double, study->designs[candidate].weights);
     TRY(arena_check(arena, error));
@@ -72,8 +74,8 @@ static marq_status prepare(void *user, int64_t fit, Arena *arena, Job *job, marq
     *job = training_job(model, &settings, study_rows(study, frame, SET_TRAIN),
                         validates ? study_rows(study, frame, SET_VALIDATION) : (Rows){0});
     *solver = settings.solver;
-    *record = (FitRecord){candidate,    fold,          restart,
-                          study->round, settings.seed, .weight_count = model->network.weights};
+    job->keeper = keeper;
+    record->weight_count = model->network.weights;
     return MARQ_OK;
 }
 
@@ -109,11 +111,14 @@ static void recall_record(void *user, const FitRecord *record) {
 }
 
 bool study_attend(void *user) {
-    const Study *study = user;
+    Study *study = user;
     const marq_settings *settings = &study->settings;
-    return study->writing != MARQ_OK ||
-           (settings->search_progress &&
-            settings->search_progress(settings->user, study->done, study->planned));
+    if (study->folder.path && study->writing == MARQ_OK &&
+        clock_seconds() - study->synced >= settings->checkpoint_every)
+        study->writing = study_sync(study, false, &study->writing_error);
+    return (settings->search_progress &&
+            settings->search_progress(settings->user, study->done, study->planned)) ||
+           study->writing != MARQ_OK || study->scribe.failed || is_past(study->training.deadline);
 }
 
 /* One fit's time on one rank, by the cost model. */
@@ -221,7 +226,7 @@ static marq_status list_tasks(Study *study, Task *tasks, int64_t *count) {
 
 static marq_status finish_writing(Study *study) {
     if (study->writing == MARQ_OK)
-        return folder_sync(&study->folder, &study->context->error);
+        return study_sync(study, true, &study->context->error);
     study->context->error = study->writing_error;
     return study->writing;
 }
@@ -233,6 +238,7 @@ static marq_status run_round(Study *study, const Schedule *schedule, Task *tasks
     AGREE(context, first ? list_tasks(study, tasks, &count) : MARQ_OK);
     comm_broadcast(study->comm, &count, sizeof count);
     TRY(schedule_run(schedule, tasks, count, &study->seconds, &study->halted, &context->error));
+    AGREE(context, scribe_finish(&study->scribe, &context->error));
     AGREE(context, finish_writing(study));
     if (study->halted)
         return MARQ_OK;

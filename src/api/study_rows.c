@@ -52,7 +52,7 @@ static marq_status check_sources(const Study *study) {
                          "on several ranks, a search takes its test rows as a file or a share");
     const char *paths[] = {data->path, data->labels, test ? test->path : NULL,
                            test ? test->labels : NULL};
-    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+    for (size_t i = study->training.saved.stand_in ? 2 : 0; i < sizeof paths / sizeof *paths; i++)
         if (paths[i])
             TRY(sheet_check_shared(study->context, paths[i]));
     return MARQ_OK;
@@ -109,9 +109,10 @@ static marq_status read_table(Study *study, Arena *scratch) {
     Placement placement;
     Split split;
     TRY(training_open(training, &placement, &split));
-    if (study->settings.group)
-        TRY(grouping_read(context, &study->settings, &training->sheet, &study->arena,
-                          &study->groups));
+    marq_settings choice = study->settings;
+    saved_rows_redirect(&training->saved, training->data, &choice);
+    if (choice.group)
+        TRY(grouping_read(context, &choice, &training->sheet, &study->arena, &study->groups));
     AGREE(context, choose_final_sets(study, split, scratch));
     TRY(training_load(training, placement, split_off_test(split.rows, study->final_set)));
     return training_weigh(training, &study->mass);

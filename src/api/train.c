@@ -6,6 +6,7 @@
 #include "api/hardware.h"
 #include "api/methods.h"
 #include "api/model.h"
+#include "api/origin.h"
 #include "api/pretraining.h"
 #include "api/scores.h"
 #include "api/settings.h"
@@ -13,7 +14,6 @@
 #include "api/text.h"
 #include "api/training.h"
 #include "api/usage.h"
-#include "core/names.h"
 
 /* A falling rate does its best work at the end, so by default nothing cuts it short. */
 static int64_t patience_for(const marq_settings *settings) {
@@ -72,7 +72,7 @@ Job training_job(const Model *model, const marq_settings *settings, Rows train, 
                  .minibatch = make_minibatch(settings)};
 }
 
-static bool remember(Training *training, const marq_iteration *iteration) {
+bool training_remember(Training *training, const marq_iteration *iteration) {
     Model *model = training->model;
     if (model->history_count == training->history_capacity) {
         training->history_capacity = 2 * training->history_capacity + 256;
@@ -90,7 +90,7 @@ static bool remember(Training *training, const marq_iteration *iteration) {
 static bool observe(void *user, const marq_iteration *iteration) {
     Training *training = user;
     const marq_settings *settings = &training->settings;
-    if (training->model->arena.refused != 0 || !remember(training, iteration))
+    if (training->model->arena.refused != 0 || !training_remember(training, iteration))
         return true;
     return settings->progress && settings->progress(settings->user, iteration);
 }
@@ -112,13 +112,16 @@ static bool observe_pretraining(void *user, const marq_pretraining *epoch) {
 }
 
 static bool attend(void *user) {
-    const marq_settings *settings = &((Training *)user)->settings;
-    return settings->interrupted && settings->interrupted(settings->user);
+    const Training *training = user;
+    const marq_settings *settings = &training->settings;
+    return (settings->interrupted && settings->interrupted(settings->user)) ||
+           training->checkpoint.scribe.failed || is_past(training->deadline);
 }
 
-Watch training_watch(Training *training) {
-    return (Watch){training->settings.time_limit, observe, training, attend,
-                   observe_pretraining,           NULL};
+marq_status training_watch(Training *training, Watch *watch) {
+    *watch = (Watch){training->settings.time_limit, observe, training, attend,
+                     observe_pretraining,           NULL};
+    return checkpoint_keep(training, &watch->keeper);
 }
 
 void training_note_transport(Training *training) {
@@ -134,14 +137,12 @@ static marq_status run(Training *training, const Job *job) {
     marq_context *context = training->context;
     training_note_transport(training);
     TRY(usage_announce(training, &training->backend->device, training->plan.bytes));
-    Watch watch = training_watch(training);
+    Watch watch;
+    TRY(training_watch(training, &watch));
     training->settings.precision =
         train_precision(training->settings.precision, &training->backend->device);
-    TRY(train_run(context->comm, training->backend, job, &training->plan, &watch,
-                  &training->outcome, &context->error));
-    if (is_minibatch(training->settings.method) && training->model->history_count > 0)
-        training->settings.rate = training->outcome.rate;
-    return MARQ_OK;
+    return train_run(context->comm, training->backend, job, &training->plan, &watch,
+                     &training->outcome, &context->error);
 }
 
 static marq_status fit(Training *training) {
@@ -199,117 +200,33 @@ static marq_status check_outcome(const Training *training) {
     return MARQ_OK;
 }
 
-static json_t *settings_record(const Training *training, const marq_settings *settings,
-                               unsigned use) {
-    json_t *record = settings_json(settings, use);
-    put_text(record, "data", training->data->path);
-    put_text(record, "labels", training->data->labels);
-    put_text(record, "init", settings->init ? settings->init->path : NULL);
-    if (settings->test_data) {
-        put_text(record, "test", settings->test_data->path);
-        put_text(record, "test-labels", settings->test_data->labels);
-    }
-    return record;
-}
-
-static void describe_minibatches(const Training *training, json_t *record) {
-    const marq_settings *settings = &training->settings;
-    put_text(record, "precision", PRECISION_NAMES[settings->precision]);
-    if (settings->batch)
-        put_count(record, "batch", smaller(settings->batch, training->sets[SET_TRAIN].total));
-    if (is_minibatch(settings->method) && settings->rate > 0)
-        put_number(record, "rate", settings->rate);
-    if (training->lessons)
-        json_object_set(record, "pretraining", training->lessons);
-}
-
-void training_describe_hardware(const Training *training, json_t *record) {
-    const Device *device = &training->backend->device;
-    put_text(record, "device", DEVICE_NAMES[device->is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU]);
-    put_text(record, "device_name", device->name);
-    put_count(record, "ranks", marq_ranks(training->context));
-    put_count(record, "threads", settings_threads(training->context, &training->settings));
-    put_text(record, "transport", training->transport);
-    put_number(record, "planned_bytes", training->plan.bytes);
-}
-
-static void describe_run(const Training *training, json_t *record) {
-    int method = training->settings.method;
-    put_text(record, "method", method == MARQ_AUTO ? NULL : METHOD_NAMES[method]);
-    describe_minibatches(training, record);
-    bool solves = methods_used(&training->settings) & DAMPED_METHODS;
-    put_text(record, "solver", solves ? SOLVER_NAMES[training->plan.solver] : NULL);
-    training_describe_hardware(training, record);
-    put_text(record, "loss", LOSS_NAMES[training->model->network.loss]);
-    const Outcome *outcome = &training->outcome;
-    put_count(record, "iterations", outcome->iterations);
-    put_count(record, "trials", outcome->trials);
-    put_count(record, "inner_iterations", outcome->inner_iterations);
-    put_count(record, "best_iteration", outcome->best_iteration);
-    if (method == MARQ_BR && training->model->history_count)
-        put_number(
-            record, "gamma",
-            training->model->history[smaller(outcome->best_iteration + 1, outcome->iterations)]
-                .gamma);
-    put_text(record, "stop", STOP_NAMES[outcome->stop]);
-    put_number(record, "train_seconds", outcome->seconds);
-}
-
-static json_t *result_record(const Training *training) {
-    json_t *record = json_object();
-    put_count(record, "rows", training->rows);
-    model_describe(training->model, record);
-    describe_run(training, record);
-    for (int s = SET_COUNT - 1; s >= 0; s--)
-        json_object_set_new(record, SET_NAMES[s],
-                            scores_json(&training->scores[s], model_classes(training->model) > 0));
-    return record;
-}
-
-marq_status training_record(const Training *training, const marq_settings *settings, unsigned use,
-                            Model *model, json_t *result) {
-    marq_context *context = training->context;
-    marq_status status = context_publish(context, settings_record(training, settings, use));
-    if (status == MARQ_OK)
-        model->settings = arena_text(&model->arena, context->json);
-    TRY(context_publish(context, result));
-    TRY(status);
-    model->result = arena_text(&model->arena, context->json);
-    return arena_check(&model->arena, &context->error);
-}
-
-/* Drops the stand-in for an output layer, and all that the settings say of it. */
-static marq_status finish_stack(Training *training) {
-    static const char *const UNUSED[] = {
-        "task",    "output-activation", "loss",     "scale-targets",
-        "measure", "iterations",        "patience", NULL};
-    Model *model = training->model;
-    for (const char *const *name = UNUSED; *name; name++)
-        settings_reset(&training->settings, option_find(*name));
-    training->settings.method = MARQ_AUTO;
-    training->outcome.iterations = training->outcome.best_iteration = training->outcome.pretrained;
-    for (int s = 0; s < SET_COUNT; s++)
-        training->scores[s] = scores_unknown(training->sets[s].total);
-    return context_agree(training->context, stack_cut(model, model->network.depth - 1,
-                                                      &model->arena, &training->context->error));
-}
-
-marq_status training_finish(Training *training) {
-    if (training->settings.map)
-        return training_finish_map(training);
+static marq_status fit_network(Training *training) {
     TRY(training_prepare(training));
     advise_on_options(training->context, training->data, &training->settings,
                       &training->model->network);
-    TRY(fit(training));
-    AGREE(training->context, arena_check(&training->model->arena, &training->context->error));
-    TRY(pretraining_alone(&training->settings) ? finish_stack(training) : score(training));
-    TRY(check_outcome(training));
-    return context_agree(training->context,
-                         training_record(training, &training->settings, MARQ_FOR_TRAIN,
-                                         training->model, result_record(training)));
+    return fit(training);
+}
+
+marq_status training_finish(Training *training) {
+    marq_context *context = training->context;
+    bool map = training->settings.map;
+    TRY(map ? training_fit_map(training) : fit_network(training));
+    AGREE(context, arena_check(&training->model->arena, &context->error));
+    TRY(checkpoint_await(training));
+    bool pauses = training->outcome.stop == MARQ_STOP_CANCELLED && training->checkpoint.keeper.save;
+    bool scored = !pauses && !pretraining_alone(&training->settings);
+    if (scored)
+        TRY(map ? training_score_map(training) : score(training));
+    AGREE(context, training_conclude(training, scored));
+    if (pauses)
+        return MARQ_OK;
+    if (!map)
+        TRY(check_outcome(training));
+    return checkpoint_conclude(training);
 }
 
 void training_close(Training *training) {
+    checkpoint_close(&training->checkpoint);
     hardware_close(&training->backend);
     json_decref(training->lessons);
     sheet_close(&training->sheet);
@@ -336,20 +253,55 @@ static marq_status choose_kind(Training *training, bool map, Error *error) {
     return MARQ_OK;
 }
 
+static json_t *describe_origin(const Training *training) {
+    const marq_settings *settings = &training->settings;
+    const marq_model *init = settings->init;
+    json_t *origin = json_pack("{ssso}", "command", settings->map ? "som" : "train", "settings",
+                               origin_settings(settings, training_use(training)));
+    bool in_place =
+        init && init->path && settings->checkpoint && same_file(init->path, settings->checkpoint);
+    if (init)
+        json_object_set_new(origin, "init",
+                            in_place ? json_string(ORIGIN_IN_PLACE) : origin_start(&init->core));
+    return origin;
+}
+
+static marq_status find_earlier_run(Training *training) {
+    const marq_settings *settings = &training->settings;
+    Checkpoint *checkpoint = &training->checkpoint;
+    if (!settings->checkpoint && settings->resume)
+        return BAD_INPUT(&training->context->error, "--resume needs -o FILE");
+    TRY(checkpoint_open(training, settings->checkpoint, describe_origin(training)));
+    if (!checkpoint->path || checkpoint->direct)
+        return MARQ_OK;
+    return saved_rows_open(training, arena_format(&training->arena, "%s.rows.h5", checkpoint->path),
+                           checkpoint->held_origin, checkpoint_is_finished(checkpoint));
+}
+
+static marq_status read_rows(Training *training) {
+    Placement placement;
+    Split split;
+    TRY(training_open(training, &placement, &split));
+    TRY(training_load(training, placement, split));
+    return checkpoint_match_data(training);
+}
+
 static marq_status train(Training *training, const marq_settings *settings, bool map) {
     marq_context *context = training->context;
     AGREE(context, training->model ? settings_take(settings, &training->settings, &context->error)
                                    : FAILURE(&context->error, "out of memory"));
     if (training->settings.variations)
         return BAD_INPUT(&context->error, "marq_vary is for marq_search, not marq_train");
+    if (training->settings.wall_time > 0)
+        training->deadline = clock_seconds() + training->settings.wall_time;
     AGREE(context, choose_kind(training, map, &context->error));
     TRY(methods_check(&training->settings, methods_used(&training->settings), &context->error));
     methods_settle(&training->settings);
-    Placement placement;
-    Split split;
-    TRY(training_open(training, &placement, &split));
-    TRY(training_load(training, placement, split));
-    return training_finish(training);
+    TRY(find_earlier_run(training));
+    if (!checkpoint_is_finished(&training->checkpoint) || !training->saved.stand_in)
+        TRY(read_rows(training));
+    return checkpoint_is_finished(&training->checkpoint) ? training_recall(training)
+                                                         : training_finish(training);
 }
 
 static marq_status make_model(marq_context *context, const marq_data *data,
@@ -361,15 +313,17 @@ static marq_status make_model(marq_context *context, const marq_data *data,
     marq_status status = train(&training, settings, map);
     if (status == MARQ_OK)
         status = usage_publish(context);
+    bool resumable = training.checkpoint.stands || training.checkpoint.held.unfinished;
     training_close(&training);
     if (status != MARQ_OK) {
         marq_free(*model);
         *model = NULL;
     } else if (result) {
-        *result = (marq_result){training.outcome.stop,      training.outcome.iterations,
-                                training.scores[SET_TRAIN], training.scores[SET_VALIDATION],
-                                training.scores[SET_TEST],  training.outcome.pretrained,
-                                training.outcome.too_high};
+        *result = (marq_result){
+            training.outcome.stop,      training.outcome.iterations,
+            training.scores[SET_TRAIN], training.scores[SET_VALIDATION],
+            training.scores[SET_TEST],  training.outcome.pretrained,
+            training.outcome.too_high,  training.outcome.stop == MARQ_STOP_CANCELLED && resumable};
     }
     return status;
 }

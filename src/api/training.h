@@ -3,10 +3,12 @@
 #ifndef MARQ_API_TRAINING_H
 #define MARQ_API_TRAINING_H
 
+#include "api/checkpoint.h"
+#include "api/saved_rows.h"
 #include "api/sets.h"
-#include "train/train.h"
+#include "core/clock.h"
 
-typedef struct {
+typedef struct Training {
     marq_context *context;
     const marq_data *data;
     marq_settings settings; /* what was left to marq is filled in along the way */
@@ -26,6 +28,10 @@ typedef struct {
     int64_t history_capacity;
     json_t *lessons; /* of pretraining, or NULL */
     marq_scores scores[SET_COUNT];
+
+    double deadline; /* the clock at the end of the wall time, or 0 */
+    Checkpoint checkpoint;
+    SavedRows saved;
 } Training;
 
 /* These are collective, and come in this order. The first chooses the columns and leaves the sheet
@@ -36,10 +42,13 @@ marq_status training_finish(Training *training);
 void training_close(Training *training);
 
 /* What training_finish does for a map, and the parts that the two share. */
-marq_status training_finish_map(Training *training);
-Watch training_watch(Training *training);
+marq_status training_fit_map(Training *training);
+marq_status training_score_map(Training *training);
+/* Collective. */
+marq_status training_watch(Training *training, Watch *watch);
+/* Adds to the model's history. False if memory runs out. */
+bool training_remember(Training *training, const marq_iteration *iteration);
 void training_note_transport(Training *training);
-void training_describe_hardware(const Training *training, json_t *record);
 
 /* Collective. The training rows' total weight, which must be fit to train on. */
 marq_status training_weigh(const Training *training, double *mass);
@@ -52,5 +61,22 @@ Job training_job(const Model *model, const marq_settings *settings, Rows train, 
  * leaves it as the context's JSON too. */
 marq_status training_record(const Training *training, const marq_settings *settings, unsigned use,
                             Model *model, json_t *result);
+/* The same for this run's own model. Unless `scored`, it first makes do without the scores. */
+marq_status training_conclude(Training *training, bool scored);
+/* Not collective. Completes `model`, a shallow copy of the run's own with an arena of its own, as
+ * if the run had been cancelled with this outcome. */
+marq_status training_sketch(const Training *training, const Outcome *so_far, Model *model,
+                            Error *error);
+/* Takes over the model, outcome and scores of the finished run in the checkpoint. */
+marq_status training_recall(Training *training);
+
+/* The MARQ_FOR_ use of its options. */
+static inline unsigned training_use(const Training *training) {
+    return training->settings.map ? MARQ_FOR_SOM : MARQ_FOR_TRAIN;
+}
+
+static inline bool is_past(double deadline) {
+    return deadline > 0 && clock_seconds() >= deadline;
+}
 
 #endif

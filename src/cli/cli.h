@@ -97,7 +97,7 @@ typedef struct {
 void progress_start(Progress *progress, Call *call);
 void progress_finish(const Progress *progress);
 /* What has cancelled the run, in words. */
-const char *progress_stopper(void);
+const char *progress_stopper(const Call *call);
 /* What the start of the process has left of --wall-time. */
 double wall_time_left(const Call *call);
 

@@ -126,7 +126,8 @@ static const char *stop_reason(const char *stop) {
                                              {"gradient", "the gradient vanished"},
                                              {"damping", "no step lowers the loss"},
                                              {"validation", "validation stopped improving"},
-                                             {"cancelled", "a signal"},
+                                             {"cancelled", "a signal, or the wall time"},
+                                             {"running", "none yet"},
                                              {"diverged", "training diverged"},
                                              {"converged", "no step lowers the loss"},
                                              {"evidence", "the evidence stopped rising"}};

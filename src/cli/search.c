@@ -13,6 +13,7 @@ int run_search(Call *call) {
     marq_data test = {.path = call->test, .labels = call->test_labels};
     marq_settings settings = call->settings;
     settings.test_data = call->test ? &test : NULL;
+    settings.wall_time = wall_time_left(call);
     bool finished = false;
     int status = marq_search(call->context, &data, &settings, call->output, &finished);
     progress_finish(&progress);
@@ -20,7 +21,7 @@ int run_search(Call *call) {
     CHECK(show_result(call, finished ? print_search : NULL));
     if (finished)
         return MARQ_OK;
-    usage_error(call, "stopped by a signal; %s%s",
+    usage_error(call, "stopped by %s; %s%s", progress_stopper(call),
                 call->output ? "--resume goes on from the fits recorded in "
                              : "without -o, no fit was recorded",
                 call->output ? call->output : "");

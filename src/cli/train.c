@@ -21,12 +21,7 @@ static int check_files(Call *call) {
     return MARQ_OK;
 }
 
-static int finish(Call *call, const marq_model *model, const marq_result *result) {
-    bool interrupted = result->stop == MARQ_STOP_CANCELLED;
-    /* Starting weights are not worth replacing an existing file for. */
-    bool untrained = interrupted && result->iterations + result->pretraining_epochs == 0;
-    if (call->output && !untrained)
-        CHECK(marq_save(call->context, model, call->output));
+static int finish(Call *call, const marq_result *result) {
     bool traced_here = call->trace && strcmp(call->trace, "-") == 0;
     CHECK(show_result(call, traced_here ? NULL : print_training));
     if (result->stop == MARQ_STOP_DIVERGED) {
@@ -35,11 +30,12 @@ static int finish(Call *call, const marq_model *model, const marq_result *result
                     call->output ? call->output : "");
         return MARQ_FAILED;
     }
-    if (!interrupted)
+    if (result->stop != MARQ_STOP_CANCELLED)
         return MARQ_OK;
-    usage_error(call, "stopped by a signal after %" PRId64 " iterations; %s%s", result->iterations,
-                call->output && !untrained ? "the best model so far is in " : "no model was saved",
-                call->output && !untrained ? call->output : "");
+    usage_error(call, "stopped by %s after %" PRId64 " iterations; %s%s", progress_stopper(call),
+                result->iterations,
+                result->resumable ? "--resume goes on from " : "no model was saved",
+                result->resumable ? call->output : "");
     return EXIT_INTERRUPTED;
 }
 
@@ -55,11 +51,13 @@ static int train(Call *call, Trainer *trainer, const Progress *progress) {
     marq_settings settings = call->settings;
     settings.init = init;
     settings.test_data = call->test ? &test : NULL;
+    settings.checkpoint = call->output;
+    settings.wall_time = wall_time_left(call);
     marq_result result;
     int status = trainer(call->context, &data, &settings, &model, &result);
     progress_finish(progress);
     if (status == MARQ_OK)
-        status = finish(call, model, &result);
+        status = finish(call, &result);
     marq_free(model);
     marq_free(init);
     return status;

@@ -54,6 +54,8 @@ typedef struct Model {
 
     const char *settings; /* a JSON object: every option of the run, defaults included */
     const char *result;   /* a JSON object: how the run ended */
+    const char *origin;   /* a JSON object, or NULL: what --resume must find unchanged */
+    bool unfinished;      /* it was read from a checkpoint */
     int64_t history_count;
     marq_iteration *history;
 
@@ -69,6 +71,12 @@ typedef struct Model {
 
 static inline bool model_is_map(const Model *model) {
     return model->map.lattice.width > 0;
+}
+
+/* Its weights, or a map's codes: what training changes. */
+static inline int64_t model_value_count(const Model *model) {
+    return model_is_map(model) ? (int64_t)lattice_nodes(model->map.lattice) * model->network.inputs
+                               : model->network.weights;
 }
 
 /* How many network inputs a variable becomes. */

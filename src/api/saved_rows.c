@@ -1,0 +1,134 @@
+#include "api/saved_rows.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "api/columns.h"
+#include "api/convert.h"
+#include "api/settings.h"
+#include "api/training.h"
+
+#define STREAM "stream"
+#define MISSING "missing"
+
+/* Text is large if it has this many cells for each second between checkpoints. Parsing it again
+ * would then cost a few percent of an interval. */
+static const double CELLS_PER_SECOND = 1e6, LEAST_CELLS = 1e5;
+enum { PIPE_WAIT_MILLISECONDS = 200 };
+
+static void add_stamp(const char *path, char source[SOURCE_SIZE]) {
+    struct stat about = {0};
+    size_t used = strlen(source);
+    if (strcmp(path, "-") != 0 && stat(path, &about) != 0)
+        (void)snprintf(source + used, SOURCE_SIZE - used, MISSING ";");
+    else if (!S_ISREG(about.st_mode))
+        (void)snprintf(source + used, SOURCE_SIZE - used, STREAM ";");
+    else
+        (void)snprintf(source + used, SOURCE_SIZE - used, "%lld bytes at %lld.%09ld;",
+                       (long long)about.st_size, (long long)about.st_mtim.tv_sec,
+                       about.st_mtim.tv_nsec);
+}
+
+/* Rows that are piped in again are read, since they may be others. */
+static bool is_piped_again(const marq_context *context, const marq_data *data) {
+    int waiting = 0;
+    return marq_ranks(context) == 1 && strcmp(data->path, "-") == 0 && !isatty(STDIN_FILENO) &&
+           poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_WAIT_MILLISECONDS) >
+               0 &&
+           ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0;
+}
+
+static void survey(const Training *training, const char *held, bool usable, SavedRows *saved) {
+    const marq_data *data = training->data;
+    add_stamp(data->path, saved->source);
+    if (data->labels)
+        add_stamp(data->labels, saved->source);
+    if (!held)
+        return;
+    bool unchanged = strcmp(held, saved->source) == 0 && !is_piped_again(training->context, data);
+    saved->stand_in = usable && (unchanged || strstr(saved->source, MISSING));
+    (void)snprintf(saved->source, SOURCE_SIZE, "%s", held);
+}
+
+marq_status saved_rows_open(Training *training, const char *path, const json_t *origin,
+                            bool finished) {
+    marq_context *context = training->context;
+    SavedRows *saved = &training->saved;
+    AGREE(context, arena_check(&training->arena, &context->error));
+    if (!training->data->path)
+        return MARQ_OK;
+    const char *held = json_string_value(json_object_get(origin, "source"));
+    *saved = (SavedRows){.wanted = !origin, .exist = held != NULL};
+    if (marq_rank(context) == 0)
+        survey(training, held, finished || access(path, F_OK) == 0, saved);
+    comm_broadcast(context->comm, saved, sizeof *saved);
+    saved->data.path = path;
+    if (saved->stand_in && !finished)
+        context_note(context, "reading the rows that were saved in %s, and not %s", path,
+                     strcmp(training->data->path, "-") ? training->data->path : "standard input");
+    return MARQ_OK;
+}
+
+/* The columns of weights and of groups come first, in that order. */
+const marq_data *saved_rows_redirect(const SavedRows *saved, const marq_data *data,
+                                     marq_settings *settings) {
+    static const char *const APPLIED[] = {"ignore",       "categories", "delimiter", "decimal",
+                                          "header",       "encoding",   "missing",   "inputs-path",
+                                          "targets-path", NULL};
+    if (!saved->stand_in)
+        return data;
+    for (const char *const *name = APPLIED; *name; name++)
+        settings_reset(settings, option_find(*name));
+    if (!settings_decline_target(settings))
+        settings->target = NULL;
+    if (settings->group)
+        settings->group = settings->weights ? "2:2" : "1:1";
+    if (settings->weights)
+        settings->weights = "1:1";
+    return &saved->data;
+}
+
+static marq_status copy_rows(Training *training, Placement placement) {
+    Error *error = &training->context->error;
+    Sheet *sheet = &training->sheet;
+    int count = 0, group = -1, inputs = training->model->input_count;
+    int *places = TAKE(&sheet->arena, int, inputs + 2);
+    TRY(arena_check(&sheet->arena, error));
+    TRY(columns_choose_one(&sheet->table, "group", training->settings.group, &group, error));
+    if (sheet->weight_column >= 0)
+        places[count++] = sheet->weight_column;
+    if (group >= 0)
+        places[count++] = group;
+    memcpy(places + count, placement.inputs, inputs * sizeof *places);
+    placement.inputs = places;
+    if (training->saved.folder)
+        (void)mkdir(training->saved.folder, 0777); /* if it fails, so does the copy */
+    return convert_sheet(training->context, sheet, placement, count + inputs, MARQ_AUTO,
+                         training->saved.data.path);
+}
+
+static bool calls_for_a_copy(const Training *training) {
+    const Source *table = &training->sheet.table;
+    double large = fmax(LEAST_CELLS, CELLS_PER_SECOND * training->settings.checkpoint_every);
+    return strstr(training->saved.source, STREAM) ||
+           (!table->binary && (double)table->rows * table->column_count >= large);
+}
+
+marq_status saved_rows_write(Training *training, Placement placement) {
+    marq_context *context = training->context;
+    SavedRows *saved = &training->saved;
+    if (!saved->wanted || !calls_for_a_copy(training))
+        return MARQ_OK;
+    marq_status status = marq_rank(context) == 0 ? copy_rows(training, placement) : MARQ_OK;
+    comm_rest(context->comm);
+    saved->exist = true;
+    return context_agree(context, status);
+}
+
+void saved_rows_remove(const SavedRows *saved) {
+    if (saved->exist)
+        (void)unlink(saved->data.path);
+}
