@@ -1,17 +1,22 @@
 /* Writes an HDF5 dataset whose number of rows is not known at the start. */
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "core/portable.h"
 #include "io/dataset_layout.h"
 
 /* SPARE_BYTES is more than HDF5 holds back in its caches. */
-enum { CHUNK_CELLS = 1 << 14, BLOCK_CELLS = 1 << 17, SPARE_BYTES = 1 << 20 };
+enum { CHUNK_CELLS = 1 << 14, BLOCK_CHUNKS = 4, SPARE_BYTES = 1 << 20 };
 
 typedef struct {
     hid_t id;
     int width;
     int *columns; /* in the table */
+    int64_t chunk_rows, block_rows;
+    int64_t written, waiting; /* rows in the file, and in the block */
+    double *block;
 } Part;
 
 struct DatasetWriter {
@@ -19,8 +24,6 @@ struct DatasetWriter {
     Output *output;
     Part parts[2];
     int column_count;
-    int64_t rows, block_rows;
-    double *block;
     off_t reserved;
 };
 
@@ -76,17 +79,17 @@ static void recall_origin(Hdf5 *h5, const Part *part, const Source *table, int *
     tag(h5, part, ORIGIN_TARGETS_ATTRIBUTE, table->origin_targets);
 }
 
-static void create_part(Hdf5 *h5, Part *part, const char *path, hid_t type, int64_t rows) {
+/* Whole chunks are written at a time, so they go straight to the file, with no cache or filling. */
+static void create_part(Hdf5 *h5, Part *part, const char *path, hid_t type) {
     hsize_t width = (hsize_t)part->width;
     hsize_t shape[2] = {0, width}, most[2] = {H5S_UNLIMITED, width};
-    hsize_t chunk[2] = {CHUNK_CELLS / width + 1, width};
-    if (rows > 0 && (hsize_t)rows < *chunk)
-        *chunk = (hsize_t)rows;
+    hsize_t chunk[2] = {(hsize_t)part->chunk_rows, width};
     hid_t space = hdf5_keep(h5, H5Screate_simple(2, shape, most));
     hid_t creation = hdf5_creation(h5, H5P_DATASET_CREATE);
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk(creation, 2, chunk);
-    H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, SPARE_BYTES / 4, 1);
+    H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+    H5Pset_chunk_cache(access, 0, 0, 1);
     part->id =
         hdf5_keep(h5, H5Dcreate2(h5->file, path, type, space, H5P_DEFAULT, creation, access));
 }
@@ -102,12 +105,25 @@ static marq_status create_file(DatasetWriter *writer, const Source *table, const
         if (writer->parts[p].width == 0)
             continue;
         create_part(h5, &writer->parts[p], p ? TARGETS_PATH : INPUTS_PATH,
-                    table->single && !p ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, table->rows);
+                    table->single && !p ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE);
         label_part(h5, &writer->parts[p], table->columns, names);
         if (table->origin_columns)
             recall_origin(h5, &writer->parts[p], table, numbers);
     }
     return check(writer, error);
+}
+
+static Part plan_part(const Source *table, bool targets, Arena *arena) {
+    Part part = {.columns = TAKE(arena, int, table->column_count)};
+    for (int j = 0; part.columns && j < table->column_count; j++)
+        if (table->columns[j].is_target == targets)
+            part.columns[part.width++] = j;
+    part.chunk_rows = CHUNK_CELLS / larger(1, part.width) + 1;
+    if (table->rows > 0)
+        part.chunk_rows = smaller(part.chunk_rows, table->rows);
+    part.block_rows = part.chunk_rows * (part.width < CHUNK_CELLS ? BLOCK_CHUNKS : 1);
+    part.block = TAKE(arena, double, part.block_rows *part.width);
+    return part;
 }
 
 marq_status dataset_create(Output *output, const Source *table, Arena *arena,
@@ -116,18 +132,13 @@ marq_status dataset_create(Output *output, const Source *table, Arena *arena,
     if (!output->temporary)
         return BAD_INPUT(error, "cannot write HDF5 to %s, which is not a plain file", output->path);
     DatasetWriter made = {.output = output, .column_count = column_count};
-    made.block_rows = BLOCK_CELLS / column_count + 1;
-    made.block = TAKE(arena, double, made.block_rows *column_count);
-    made.parts[0].columns = TAKE(arena, int, column_count);
-    made.parts[1].columns = TAKE(arena, int, column_count);
+    for (int p = 0; p < 2; p++)
+        made.parts[p] = plan_part(table, p == 1, arena);
     const char **names = TAKE(arena, const char *, column_count);
     int *numbers = TAKE(arena, int, column_count);
+    TRY(arena_check(arena, error));
     *writer = TAKE(arena, DatasetWriter, 1);
     TRY(arena_check(arena, error));
-    for (int j = 0; j < column_count; j++) {
-        Part *part = table->columns[j].is_target ? &made.parts[1] : &made.parts[0];
-        part->columns[part->width++] = j;
-    }
     **writer = made;
     hdf5_enter(&(*writer)->h5);
     marq_status status = create_file(*writer, table, names, numbers, error);
@@ -135,44 +146,65 @@ marq_status dataset_create(Output *output, const Source *table, Arena *arena,
     return status;
 }
 
-static void append_part(DatasetWriter *writer, const Part *part, const double *cells,
-                        int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        for (int j = 0; j < part->width; j++)
-            writer->block[i * part->width + j] = cells[i * writer->column_count + part->columns[j]];
-    Hdf5 *h5 = &writer->h5;
+static void write_block(Hdf5 *h5, const Part *part) {
     int mark = h5->handle_count;
-    hsize_t start[2] = {(hsize_t)writer->rows, 0},
-            shape[2] = {(hsize_t)count, (hsize_t)part->width};
+    hsize_t start[2] = {(hsize_t)part->written, 0},
+            shape[2] = {(hsize_t)part->waiting, (hsize_t)part->width};
     h5->failed |= H5Dset_extent(part->id, (hsize_t[]){start[0] + shape[0], shape[1]}) < 0;
     hid_t space = hdf5_keep(h5, H5Dget_space(part->id));
     hid_t memory = hdf5_keep(h5, H5Screate_simple(2, shape, NULL));
     h5->failed |=
         H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, shape, NULL) < 0 ||
-        H5Dwrite(part->id, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, writer->block) < 0;
+        H5Dwrite(part->id, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, part->block) < 0;
     hdf5_release(h5, mark);
 }
 
-static marq_status append_block(DatasetWriter *writer, const double *cells, int64_t count,
-                                Error *error) {
-    TRY(reserve(writer, count * writer->column_count * (int64_t)sizeof(double), error));
-    for (int p = 0; p < 2; p++)
-        if (writer->parts[p].width)
-            append_part(writer, &writer->parts[p], cells, count);
-    writer->rows += count;
-    /* The disk then works alongside, and leaves the final sync little to wait for. */
-    (void)sync_file_range(fileno(writer->output->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
-    return check(writer, error);
+static marq_status flush_part(DatasetWriter *writer, Part *part, Error *error) {
+    if (part->waiting == 0)
+        return MARQ_OK;
+    TRY(reserve(writer, (part->waiting + part->chunk_rows) * part->width * (int64_t)sizeof(double),
+                error));
+    write_block(&writer->h5, part);
+    part->written += part->waiting;
+    part->waiting = 0;
+    TRY(check(writer, error));
+    hsize_t used = 0;
+    H5Fget_filesize(writer->h5.file, &used);
+    return output_drain(writer->output, (int64_t)used, error);
+}
+
+static void gather(Part *part, const double *cells, int64_t stride, int64_t count) {
+    int width = part->width, first = part->columns[0];
+    bool adjacent = width > 2 && part->columns[width - 1] == first + width - 1;
+    double *to = part->block + part->waiting * width;
+    for (int64_t i = 0; i < count; i++, cells += stride, to += width)
+        if (adjacent)
+            memcpy(to, cells + first, width * sizeof *to);
+        else
+            for (int j = 0; j < width; j++)
+                to[j] = cells[part->columns[j]];
+    part->waiting += count;
+}
+
+static marq_status append_part(DatasetWriter *writer, Part *part, const double *cells,
+                               int64_t count, Error *error) {
+    while (part->width > 0 && count > 0) {
+        int64_t rows = smaller(count, part->block_rows - part->waiting);
+        gather(part, cells, writer->column_count, rows);
+        if (part->waiting == part->block_rows)
+            TRY(flush_part(writer, part, error));
+        cells += rows * writer->column_count;
+        count -= rows;
+    }
+    return MARQ_OK;
 }
 
 marq_status dataset_append(DatasetWriter *writer, const double *cells, int64_t count,
                            Error *error) {
     marq_status status = MARQ_OK;
     hdf5_enter(&writer->h5);
-    for (int64_t done = 0; done < count && status == MARQ_OK; done += writer->block_rows) {
-        int64_t rows = count - done < writer->block_rows ? count - done : writer->block_rows;
-        status = append_block(writer, cells + done * writer->column_count, rows, error);
-    }
+    for (int p = 0; p < 2 && status == MARQ_OK; p++)
+        status = append_part(writer, &writer->parts[p], cells, count, error);
     hdf5_leave(&writer->h5);
     return status;
 }
@@ -181,6 +213,8 @@ marq_status dataset_close(DatasetWriter *writer, marq_status status, Error *erro
     Hdf5 *h5 = &writer->h5;
     hsize_t size = 0;
     hdf5_enter(h5);
+    for (int p = 0; p < 2 && status == MARQ_OK; p++)
+        status = flush_part(writer, &writer->parts[p], error);
     h5->failed |= H5Fflush(h5->file, H5F_SCOPE_GLOBAL) < 0 || H5Fget_filesize(h5->file, &size) < 0;
     hdf5_release(h5, 0);
     hdf5_leave(h5);

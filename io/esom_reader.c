@@ -162,5 +162,8 @@ static marq_status open_esom(Source *source, Opening *opening, Error *error) {
     return MARQ_OK;
 }
 
-const Format ESOM_FORMAT = {
-    .recognise = is_esom, .open = open_esom, .read = text_table_read, .line = text_line};
+const Format ESOM_FORMAT = {.recognise = is_esom,
+                            .open = open_esom,
+                            .read = text_table_read,
+                            .line = text_line,
+                            .close = text_table_close};

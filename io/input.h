@@ -12,10 +12,14 @@
 #define INPUT_BLOCK (1 << 22)
 #endif
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 typedef struct {
     const char *name; /* for messages */
-    gzFile file;
-    bool packed;   /* by gzip */
+    int file;
+    unsigned char *packed; /* a block of gzip data, or NULL for other files */
+    z_stream stream;
+    bool whole;    /* the gzip data so far ends with a whole member */
     bool seekable; /* a plain file that can be opened again by its path */
     char *bytes;   /* read and not yet used; an LF and a zero follow them */
     size_t size;
@@ -46,5 +50,9 @@ marq_status window_advance(TextWindow *window, size_t used, int64_t line, Error 
 void window_close(TextWindow *window);
 
 int64_t count_lines(const char *start, const char *end);
+/* Turns CRLF and CR into LF, and returns the text's new end. */
+char *unify_line_ends(char *text, char *end);
+/* The error for a zero byte, or for bytes that are not in the encoding, which may be NULL. */
+marq_status not_text(const char *name, int64_t line, bool zero, const char *encoding, Error *error);
 
 #endif

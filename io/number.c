@@ -91,6 +91,17 @@ static inline bool convert_quickly(Decimal number, double *value) {
     return (double)top == (double)(top + 2) || number.digits == 0;
 }
 
+/* One rounding gives the right value where the digits and the power of ten are both exact. */
+static bool convert_exactly(Decimal number, double *value) {
+    if (number.count > DBL_DIG || abs(number.exponent) > 22 || FLT_EVAL_METHOD != 0)
+        return false;
+    double power = 1;
+    for (int i = abs(number.exponent); i > 0; i--)
+        power *= 10;
+    *value = number.exponent < 0 ? (double)number.digits / power : (double)number.digits * power;
+    return true;
+}
+
 static double convert_slowly(const char *text, size_t length, char decimal) {
     char plain[MAX_LENGTH + 1];
     for (size_t i = 0; i < length; i++)
@@ -153,7 +164,7 @@ __attribute__((noinline)) static const char *scan_size(const char *text, const c
     end = end - text > MAX_LENGTH ? text + MAX_LENGTH : end;
     Decimal number = {0};
     const char *after = scan(text, end, decimal, &number);
-    if (after && !convert_quickly(number, size))
+    if (after && !convert_quickly(number, size) && !convert_exactly(number, size))
         *size = convert_slowly(text, (size_t)(after - text), decimal);
     return after;
 }

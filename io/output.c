@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 enum { MAX_LINKS = 40, MAX_TEMPORARIES = 1000 };
+enum { DRAIN_STEP = 1 << 22, DRAIN_LAG = 4 * DRAIN_STEP };
 
 static marq_status cannot_write(const char *path, int cause, Error *error) {
     error_set(error, "cannot write %s: %s", path, strerror(cause));
@@ -134,6 +135,23 @@ marq_status output_check(const char *path, Error *error) {
 marq_status output_failure(const Output *output, int cause, Error *error) {
     (void)cannot_write(output->path, cause ? cause : EIO, error);
     return MARQ_FAILED;
+}
+
+/* Pages that have reached the disk are given back, since taking ever new ones costs the kernel more
+ * than all the rest of writing. A failure that shows here would not show again at the sync. */
+marq_status output_drain(Output *output, int64_t size, Error *error) {
+    int file = fileno(output->stream);
+    for (; output->draining + DRAIN_STEP <= size; output->draining += DRAIN_STEP) {
+        off_t old = output->draining - DRAIN_LAG;
+        (void)sync_file_range(file, output->draining, DRAIN_STEP, SYNC_FILE_RANGE_WRITE);
+        if (old < 0)
+            continue;
+        if (sync_file_range(file, old, DRAIN_STEP, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+            errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP && errno != EPERM)
+            return output_failure(output, errno, error);
+        (void)posix_fadvise(file, old, DRAIN_STEP, POSIX_FADV_DONTNEED);
+    }
+    return MARQ_OK;
 }
 
 /* Some file systems cannot sync a folder, and the file is in place by now: no error. */

@@ -11,6 +11,7 @@
 typedef struct {
     FILE *stream;
     char *path, *temporary;
+    int64_t draining; /* see output_drain */
 } Output;
 
 /* Whether output_open would work, so that a long job can fail before it starts. */
@@ -18,6 +19,9 @@ marq_status output_check(const char *path, Error *error);
 marq_status output_open(Output *output, const char *path, Error *error);
 /* Reports a write to the stream that failed with the errno `cause`. */
 marq_status output_failure(const Output *output, int cause, Error *error);
+/* For a large file whose first `size` bytes are written: sends them to the disk meanwhile, which
+ * leaves the final sync little to wait for. */
+marq_status output_drain(Output *output, int64_t size, Error *error);
 /* For a log: flushes, and puts the file in place while it is still being written. */
 marq_status output_show(Output *output, Error *error);
 /* Flushes, syncs, renames and syncs the folder. Closes the output, after a failure too. */

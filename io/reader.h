@@ -11,7 +11,8 @@
 enum {
     MAX_COLUMNS = 1000000,
     MAX_CATEGORIES = 100000, /* of a column that the caller asks for as categories */
-    MAX_WORD = 1000          /* bytes of a column's name or a category */
+    MAX_NOTES = 16,
+    MAX_WORD = 1000 /* bytes of a column's name or a category */
 };
 
 /* A file whose start has been read. */
@@ -27,6 +28,8 @@ typedef struct {
     marq_status (*open)(Source *source, Opening *opening, Error *error);
     /* The rows exist. */
     marq_status (*read)(Source *source, int64_t first, int64_t count, double *cells, Error *error);
+    /* Brings these rows into the stashes. NULL if they are always there. */
+    marq_status (*hold)(void *state, int64_t first, int64_t count, Error *error);
     /* A row's line in the file. NULL if the format has no lines. */
     int64_t (*line)(const Source *source, int64_t row);
     /* Called after a failure of `open` too, if there is a state. May be NULL. */
@@ -51,6 +54,7 @@ struct SourceReader {
     const Format *format;
     void *state;
     Stash stashes[STASH_COUNT];
+    int64_t first_held; /* the row that they start with */
     Anchor last_anchor;
     int text_count; /* columns whose text is kept */
     /* The codes for a missing cell that are numbers, so that -999 stands for -999.0 too. */
@@ -79,6 +83,7 @@ void source_number_columns(Source *source, int first, int count, bool targets);
 /* Turns the codes for a missing cell into NaN, in values that were float32 if `single`. */
 void source_mark_missing(const Source *source, bool single, double *values, int64_t count);
 
+marq_status source_hold(const Source *source, int64_t first, int64_t count, Error *error);
 /* A Format's read, where STASH_CELLS holds a double for each cell. */
 marq_status source_read_stored(Source *source, int64_t first, int64_t count, double *cells,
                                Error *error);

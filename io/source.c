@@ -11,8 +11,6 @@
 #include "io/text_lines.h"
 #include "io/words.h"
 
-enum { MAX_NOTES = 16 };
-
 /* The first that recognises a file reads it. */
 static const Format *const BINARY_FORMATS[] = {&HDF5_FORMAT, &IDX_FORMAT, &NPY_FORMAT, NULL};
 static const Format *const TEXT_FORMATS[] = {&ESOM_FORMAT, &FANN_FORMAT, &LIBSVM_FORMAT, NULL};
@@ -88,9 +86,17 @@ void source_mark_missing(const Source *source, bool single, double *values, int6
     }
 }
 
+marq_status source_hold(const Source *source, int64_t first, int64_t count, Error *error) {
+    const struct SourceReader *reader = source->reader;
+    return reader->format->hold ? reader->format->hold(reader->state, first, count, error)
+                                : MARQ_OK;
+}
+
 marq_status source_read_stored(Source *source, int64_t first, int64_t count, double *cells,
                                Error *error) {
     int64_t size = source->column_count * (int64_t)sizeof *cells;
+    TRY(source_hold(source, first, count, error));
+    first -= source->reader->first_held;
     return stash_read(&source->reader->stashes[STASH_CELLS], first * size, count * size, cells,
                       error);
 }
@@ -120,7 +126,8 @@ static marq_status prepare(Source *source, const Opening *opening, Error *error)
             number_parse(code, strlen(code), '.', &reader->missing[reader->missing_count]);
     }
     for (int s = 0; s < STASH_COUNT; s++)
-        reader->stashes[s] = (Stash){source->path, .folder = folder};
+        reader->stashes[s] =
+            (Stash){source->path, folder, .limit = options->memory / (s == STASH_CELLS ? 2 : 8)};
     return MARQ_OK;
 }
 
@@ -201,6 +208,8 @@ marq_status source_read(Source *source, int64_t first, int64_t count, double *ce
 marq_status source_cell_text(const Source *source, int64_t row, int column, Arena *arena,
                              const char **text, Error *error) {
     int64_t start = 0, size = 0;
+    TRY(source_hold(source, row, 1, error));
+    row -= source->reader->first_held;
     int64_t piece = row * source->reader->text_count + source->columns[column].text_place - 1;
     TRY(source_find_piece(source, piece, &start, &size, error));
     char *copy = TAKE(arena, char, size + 1);

@@ -26,6 +26,7 @@ typedef struct {
     bool unused;             /* the format says that it is not to be trained on */
     bool is_key;             /* an identifier whose cells are numbers, which other files refer to */
     int origin;              /* see origin_columns */
+    bool has_missing;        /* see knows_missing */
     int text_place;          /* from 1, among the columns whose text is kept; or 0 */
 } Column;
 
@@ -57,8 +58,11 @@ typedef struct {
      */
     const char *const *wanted;
     int wanted_count;
-    /* Where a format must be read in one pass, its rows wait in this folder, not in memory. */
+    /* Where a file can only be read in one pass, its rows wait in this folder, if there is one,
+     * once they outgrow `memory` bytes. */
     const char *spill_folder;
+    int64_t memory;
+    bool defers; /* a large text file may be left `pending` */
 } SourceOptions;
 
 typedef struct {
@@ -70,6 +74,10 @@ typedef struct {
     bool image;         /* its inputs are the pixels of one image */
     bool sparse;        /* it has any of the columns that were `wanted` */
     bool single;        /* float32 holds its inputs exactly */
+    bool knows_missing; /* so each column's has_missing is set */
+    /* The file's size, if its rows and the kinds of its columns are still unknown; or 0. See
+     * pending.h. */
+    int64_t pending;
     RowOrder order;
     /* A converted dataset recalls its first file: the count of columns, how many of the last were
      * marked as targets, and as each column's `origin`, its place. Otherwise 0. */
@@ -82,7 +90,8 @@ typedef struct {
     struct SourceReader *reader;
 } Source;
 
-/* "-" is standard input. The rows of a plain binary file are not read until they are asked for. */
+/* "-" is standard input. The rows of a plain binary file are not read until they are asked for,
+ * and those of a large plain table of text are then parsed again. */
 marq_status source_open(const char *path, const SourceOptions *options, Source **source,
                         Error *error);
 void source_close(Source *source);

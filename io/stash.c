@@ -1,6 +1,7 @@
 #include "io/stash.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ static marq_status file_failure(const Stash *stash, Error *error) {
 static marq_status create_file(Stash *stash, Error *error) {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/.marq-rows-XXXXXX", stash->folder);
-    int file = mkstemp(path);
+    int file = mkostemp(path, O_CLOEXEC);
     if (file < 0)
         return file_failure(stash, error);
     unlink(path);
@@ -37,42 +38,32 @@ static marq_status create_file(Stash *stash, Error *error) {
 }
 
 static marq_status add_to_file(Stash *stash, const void *bytes, int64_t size, Error *error) {
-    if (!stash->file)
-        TRY(create_file(stash, error));
-    bool written = fwrite(bytes, 1, (size_t)size, stash->file) == (size_t)size;
+    bool written = size == 0 || fwrite(bytes, 1, (size_t)size, stash->file) == (size_t)size;
     return written ? MARQ_OK : file_failure(stash, error);
 }
 
-/* Large blocks grow without a copy, and their unused end costs nothing. */
-static marq_status add_to_memory(Stash *stash, const void *bytes, int64_t size, Error *error) {
-    int64_t needed = stash->size + size;
-    if (needed > stash->room) {
-        char *larger = realloc(stash->bytes, (size_t)(needed + needed / 4));
-        if (!larger)
-            return FAILURE(error, "out of memory while reading %s; marq convert needs little",
-                           stash->name);
-        stash->bytes = larger;
-        stash->room = needed + needed / 4;
-    }
-    memcpy(stash->bytes + stash->size, bytes, (size_t)size);
+static marq_status spill(Stash *stash, Error *error) {
+    TRY(create_file(stash, error));
+    TRY(add_to_file(stash, stash->bytes.data, stash->size, error));
+    bytes_free(&stash->bytes);
     return MARQ_OK;
 }
 
 marq_status stash_add(Stash *stash, const void *bytes, int64_t size, Error *error) {
-    if (size > 0)
-        TRY((stash->folder ? add_to_file : add_to_memory)(stash, bytes, size, error));
+    if (!stash->file && stash->folder && stash->size + size > stash->limit)
+        TRY(spill(stash, error));
+    TRY(stash->file ? add_to_file(stash, bytes, size, error)
+                    : bytes_add(&stash->bytes, bytes, (size_t)size, error));
     stash->size += size;
     return MARQ_OK;
 }
 
-static marq_status read_file(const Stash *stash, int64_t offset, int64_t size, char *bytes,
-                             Error *error) {
-    if (fflush(stash->file) != 0)
-        return file_failure(stash, error);
+marq_status read_at(int file, const char *name, int64_t offset, int64_t size, char *bytes,
+                    Error *error) {
     for (ssize_t count = 0; size > 0; size -= count, offset += count, bytes += count) {
-        count = pread(fileno(stash->file), bytes, (size_t)size, stash->start + offset);
+        count = pread(file, bytes, (size_t)size, offset);
         if (count <= 0)
-            return FAILURE(error, "cannot read %s: %s", stash->name,
+            return FAILURE(error, "cannot read %s: %s", name,
                            count ? strerror(errno) : "it has shrunk");
     }
     return MARQ_OK;
@@ -80,16 +71,23 @@ static marq_status read_file(const Stash *stash, int64_t offset, int64_t size, c
 
 marq_status stash_read(const Stash *stash, int64_t offset, int64_t size, void *bytes,
                        Error *error) {
+    if (stash->file && fflush(stash->file) != 0)
+        return file_failure(stash, error);
     if (stash->file)
-        return read_file(stash, offset, size, bytes, error);
+        return read_at(fileno(stash->file), stash->name, stash->start + offset, size, bytes, error);
     if (size > 0)
-        memcpy(bytes, stash->bytes + offset, (size_t)size);
+        memcpy(bytes, stash->bytes.data + offset, (size_t)size);
     return MARQ_OK;
+}
+
+void stash_clear(Stash *stash) {
+    stash->size = 0;
+    stash->bytes.size = 0;
 }
 
 void stash_close(Stash *stash) {
     if (stash->file)
         (void)fclose(stash->file);
-    free(stash->bytes);
+    bytes_free(&stash->bytes);
     *stash = (Stash){0};
 }

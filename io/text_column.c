@@ -9,35 +9,9 @@
 /* Text is categories up to FEW_VALUES values, unless it has more than ALWAYS_FEW and none repeats,
  * or more than OFTEN_FEW and most rows have their own. */
 enum { ALWAYS_FEW = 5, OFTEN_FEW = 20, FEW_VALUES = 1000 };
+enum { RECALLED = 64 };
 
 static const char DIGITS[] = "0123456789";
-
-static bool starts_with_month(const char *text) {
-    const char *months = "janfebmaraprmayjunjulaugsepoctnovdec";
-    for (; *months; months += 3)
-        if ((text[0] | 0x20) == months[0] && (text[1] | 0x20) == months[1] &&
-            (text[2] | 0x20) == months[2])
-            return true;
-    return false;
-}
-
-/* 2024-01-31, 31.01.24, 31 Jan 2024, Jan 31, 2024 or 12:30:00, and whatever follows. */
-static bool is_date(const char *text) {
-    size_t first = strspn(text, DIGITS);
-    if (first == 0) {
-        const char *day = strchr(text, ' ');
-        return day && starts_with_month(text) && is_digit(day[1]) && strchr(day, ',');
-    }
-    char mark = text[first];
-    if (first > 4 || !mark || !strchr("-/.: ", mark))
-        return false;
-    const char *second = text + first + 1;
-    size_t length = strspn(second, DIGITS);
-    if (starts_with_month(second))
-        return strpbrk(second, DIGITS) != NULL;
-    return length >= 1 && length <= 2 && mark != ' ' && second[length] == mark &&
-           is_digit(second[length + 1]);
-}
 
 /* Digits with nothing but separators, a sign, brackets, a percent or a currency sign. A range such
  * as 10-19 is not one. */
@@ -68,25 +42,7 @@ static void spell_number(char *text, double value, char decimal) {
         (void)number_format(value + 0.0, text);
 }
 
-/* Dates such as 2024-01-31 sort as text. In others, the day cannot be told from the month. */
-static void follow_dates(TextColumn *column, const char *text) {
-    if (strspn(text, DIGITS) != 4 || strspn(text + 5, DIGITS) != 2)
-        return;
-    size_t room = sizeof column->last_date - 1;
-    int step = *column->last_date ? strncmp(text, column->last_date, room) : 0;
-    column->rises |= step > 0;
-    column->falls |= step < 0;
-    *(char *)mempcpy(column->last_date, text, strnlen(text, room)) = 0;
-}
-
-static void add_word(TextColumn *column, Arena *arena, Cell cell, const char *text, int64_t line) {
-    bool has_digit = strpbrk(text, DIGITS), date = has_digit && is_date(text);
-    column->dates += date;
-    if (date)
-        follow_dates(column, text);
-    column->figures += has_digit && !date && is_figure(text);
-    if (column->words++ > 0)
-        return;
+static void keep_first_word(TextColumn *column, Arena *arena, Cell cell, int64_t line) {
     char shown[SHOWN_SIZE];
     (void)cell_copy(cell, shown, sizeof shown);
     for (char *c = shown; *c; c++)
@@ -95,51 +51,101 @@ static void add_word(TextColumn *column, Arena *arena, Cell cell, const char *te
     column->first_word_line = line;
 }
 
+/* Returns whether the word is neither a date nor a figure. */
+static bool count_word(TextColumn *column, const char *text) {
+    bool has_digit = strpbrk(text, DIGITS), date = has_digit && is_date(text);
+    bool figure = has_digit && !date && is_figure(text);
+    if (date)
+        trend_add(&column->trend, text);
+    column->words++;
+    column->dates += date;
+    column->figures += figure;
+    return !date && !figure;
+}
+
+static int add_value(TextColumn *column, Arena *arena, const char *text) {
+    Coding *coding = column->coding;
+    if (!coding->coded || coding->full)
+        return -1;
+    int code = words_add(&column->values, arena, text);
+    coding->full = column->values.count > (coding->forced ? MAX_CATEGORIES : FEW_VALUES);
+    return code;
+}
+
 void column_add(TextColumn *column, Arena *arena, Cell cell, char decimal, int64_t line,
                 double *value) {
     char text[MAX_WORD + 1];
-    column->overflowed |= !cell_copy(cell, text, sizeof text);
+    column->coding->full |= !cell_copy(cell, text, sizeof text);
     bool number = isfinite(*value);
-    if (number) {
-        column->numbers++;
+    if (number)
         spell_number(text, *value, decimal);
-    } else {
-        add_word(column, arena, cell, text, line);
-    }
-    *value = 0;
-    if (column->coded && !column->overflowed) {
-        int known = column->values.count;
-        *value = words_add(&column->values, arena, text);
-        column->distinct_numbers += number && column->values.count > known;
-        column->overflowed = column->values.count > (column->forced ? MAX_CATEGORIES : FEW_VALUES);
-    }
+    else if (column->words == 0)
+        keep_first_word(column, arena, cell, line);
+    bool plain = number || count_word(column, text);
+    int code = add_value(column, arena, text);
+    *value = code < 0 ? 0 : code;
+    if (plain && code >= 0 && code < RECALLED && !strchr(text, '"') && cell_is(cell, text))
+        *(number ? &column->plain_numbers : &column->plain_words) |= (uint64_t)1 << code;
 }
 
-static bool has_few_values(const TextColumn *column) {
-    int64_t distinct = column->values.count, all = column->numbers + column->words;
-    return !column->overflowed && !(distinct > ALWAYS_FEW && distinct == all) &&
+bool column_recall(TextColumn *column, Cell cell, double *value) {
+    uint64_t plain = column->plain_words | column->plain_numbers;
+    int code = plain ? words_find_text(&column->values, cell.text, cell.length) : -1;
+    if (code < 0 || code >= RECALLED || !(plain >> code & 1))
+        return false;
+    column->words += (int64_t)(column->plain_words >> code & 1);
+    *value = code;
+    return true;
+}
+
+void column_join(TextColumn *column, Arena *arena, const TextColumn *later, int64_t line) {
+    if (column->words == 0 && later->first_word) {
+        column->first_word = arena_text(arena, later->first_word);
+        column->first_word_line = line + later->first_word_line;
+    }
+    column->words += later->words;
+    column->dates += later->dates;
+    column->figures += later->figures;
+    trend_join(&column->trend, &later->trend);
+    for (int k = 0; k < later->values.count; k++)
+        (void)add_value(column, arena, later->values.words[k]);
+    column->coding->full |= later->coding->full;
+}
+
+static bool has_few_values(const TextColumn *column, int64_t all) {
+    int64_t distinct = column->values.count;
+    return !column->coding->full && !(distinct > ALWAYS_FEW && distinct == all) &&
            !(distinct > OFTEN_FEW && 2 * distinct > all);
 }
 
-static ColumnKind kind_of(const TextColumn *column) {
-    int64_t all = column->numbers + column->words;
-    if (column->forced)
-        return column->overflowed ? COLUMN_MIXED : COLUMN_CATEGORY;
+/* A column that is mostly one word, such as "none", can still be measurements. */
+static bool is_measured(const TextColumn *column) {
+    int numbers = 0;
+    for (int k = 0; k < column->values.count; k++) {
+        const char *text = column->values.words[k];
+        double value = 0;
+        numbers += number_parse(text, strlen(text), '.', &value) && isfinite(value);
+    }
+    return 2 * numbers > column->values.count + 1;
+}
+
+static ColumnKind kind_of(const TextColumn *column, int64_t all) {
+    const Coding *coding = column->coding;
+    if (coding->forced)
+        return coding->full ? COLUMN_MIXED : COLUMN_CATEGORY;
     if (all == 0)
         return COLUMN_EMPTY;
-    if (column->index || 2 * column->dates > all)
+    if (coding->index || 2 * column->dates > all)
         return COLUMN_IDENTIFIER;
     if (column->words == 0)
         return COLUMN_NUMBER;
-    /* A column that is mostly one word, such as "none", can still be measurements. */
-    bool measured = 2 * column->distinct_numbers > column->values.count + 1;
-    if (!column->coded || measured || 2 * (column->numbers + column->figures) >= all)
+    if (!coding->coded || is_measured(column) || 2 * (all - column->words + column->figures) >= all)
         return COLUMN_MIXED;
-    return has_few_values(column) ? COLUMN_CATEGORY : COLUMN_IDENTIFIER;
+    return has_few_values(column, all) ? COLUMN_CATEGORY : COLUMN_IDENTIFIER;
 }
 
 static const char *describe_problem(const TextColumn *column, Source *source, int position) {
-    if (column->forced)
+    if (column->coding->forced)
         return source_text(source,
                            "%s: column '%s' cannot be categories, because the limit is %d "
                            "different values of at most %d bytes",
@@ -187,12 +193,10 @@ static void note_lookalikes(Source *source, const Column *column) {
     arena_free(&arena);
 }
 
-int *column_finish(const TextColumn *column, Source *source, int position) {
+int *column_finish(const TextColumn *column, int64_t filled, Source *source, int position) {
     Column *result = &source->columns[position];
     int *places = NULL;
-    result->kind = kind_of(column);
-    if (result->kind == COLUMN_IDENTIFIER && column->falls && !column->rises)
-        source->order = ORDER_BACKWARDS;
+    result->kind = kind_of(column, filled);
     if (result->kind == COLUMN_MIXED)
         result->problem = describe_problem(column, source, position);
     if (result->kind == COLUMN_CATEGORY) {

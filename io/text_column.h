@@ -2,22 +2,30 @@
 #ifndef MARQ_IO_TEXT_COLUMN_H
 #define MARQ_IO_TEXT_COLUMN_H
 
+#include "io/dates.h"
 #include "io/reader.h"
 #include "io/text_scan.h"
 #include "io/words.h"
 
+/* How a column's cells are kept. Its first values decide: once many rows have had numbers alone, a
+ * word can only be a stray one. */
 typedef struct {
-    bool forced;     /* to be categories */
-    bool index;      /* it names the rows */
-    bool coded;      /* its cells are kept as numbers of `values` */
-    bool overflowed; /* it has too many values for that, or one too long */
-    int64_t numbers, words;
+    bool forced;  /* to be categories */
+    bool index;   /* it names the rows */
+    bool decided; /* by the first rows of the file */
+    bool coded;   /* its cells are kept as numbers of its `values` */
+    bool full;    /* it has too many values for that, or one too long */
+} Coding;
+
+/* What some consecutive rows hold in a column, besides plain numbers and missing cells. */
+typedef struct {
+    Coding *coding;
+    int64_t words;
     int64_t dates, figures; /* of the words; a figure is a number dressed up, such as 1,250 or 8% */
-    char last_date[32];     /* of those that start with the year */
-    bool rises, falls;      /* from one such date to the next */
+    DateTrend trend;
     Words values;
-    int distinct_numbers;   /* among the values */
-    const char *first_word; /* or the first infinity */
+    uint64_t plain_words, plain_numbers; /* a bit for each early value that need only be counted */
+    const char *first_word;              /* or the first infinity */
     int64_t first_word_line;
 } TextColumn;
 
@@ -25,9 +33,13 @@ typedef struct {
  * as the cell's number, or infinite, and leaves as what is to be stored. */
 void column_add(TextColumn *column, Arena *arena, Cell cell, char decimal, int64_t line,
                 double *value);
+/* A short cut for any cell: true if it was seen before, and is now noted. */
+bool column_recall(TextColumn *column, Cell cell, double *value);
+/* Adds the rows that come next, whose lines count from `line`. */
+void column_join(TextColumn *column, Arena *arena, const TextColumn *later, int64_t line);
 
-/* Sets the kind, categories and problem of the source's column `position`. For categories, returns
- * the index that each stored cell stands for. */
-int *column_finish(const TextColumn *column, Source *source, int position);
+/* Sets the kind, categories and problem of the source's column `position`, which has `filled` cells
+ * that are not missing. For categories, returns the index that each stored cell stands for. */
+int *column_finish(const TextColumn *column, int64_t filled, Source *source, int position);
 
 #endif

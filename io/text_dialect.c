@@ -203,6 +203,18 @@ static marq_status guess_decimal(const Sample *sample, Dialect *dialect, Error *
                      sample->path, doubt->line, (int)doubt->doubtful.length, doubt->doubtful.text);
 }
 
+static void find_fortran(const Sample *sample, Dialect *dialect) {
+    for (int i = 0; i < sample->count; i++) {
+        Cells cells = cells_of(&sample->records[i], dialect->delimiter);
+        for (Cell cell; next_cell(&cells, &cell);) {
+            bool marked = cell.length > 4 && strchr("ED", cell.text[cell.length - 4]);
+            int decimals = marked && is_number(cell, '.') ? fortran_decimals(cell) : 0;
+            if (decimals > 0 && decimals < SURE_DECIMALS)
+                dialect->fortran[decimals] = true;
+        }
+    }
+}
+
 marq_status guess_dialect(Sample *sample, const SourceOptions *options, Dialect *dialect,
                           Error *error) {
     dialect->delimiter = options->delimiter;
@@ -215,5 +227,6 @@ marq_status guess_dialect(Sample *sample, const SourceOptions *options, Dialect 
     if (!dialect->delimiter)
         TRY(guess_delimiter(sample, options->decimal, &dialect->delimiter, error));
     take_sample(sample, dialect->delimiter, SAMPLE_RECORDS);
+    find_fortran(sample, dialect);
     return dialect->decimal ? MARQ_OK : guess_decimal(sample, dialect, error);
 }

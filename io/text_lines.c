@@ -7,8 +7,6 @@
 #include "io/number.h"
 #include "io/text_guess.h"
 
-enum { MAX_LINE = 64 << 20 };
-
 static bool has_enough_lines(const TextWindow *window) {
     const char *at = window->text, *end = at + window->size;
     for (int i = 0; i < SAMPLE_FEWEST; i++, at++)
@@ -28,16 +26,21 @@ Cursor text_start(const TextWindow *window) {
     return (Cursor){.at = window->text, .end = window->text + window->size, .line = 1};
 }
 
-/* Whether more text could complete the record at the cursor. */
-static marq_status check_rest(const TextWindow *window, RecordKind kind, Cursor cursor,
-                              Error *error) {
+marq_status text_advance(TextWindow *window, Cursor *cursor, Error *error) {
+    TRY(window_advance(window, (size_t)(cursor->at - window->text), cursor->line, error));
+    *cursor = (Cursor){window->text, window->text + window->size, cursor->line};
+    return MARQ_OK;
+}
+
+marq_status text_check_rest(const char *path, RecordKind kind, Cursor cursor, bool ended,
+                            Error *error) {
     bool too_long = cursor.end - cursor.at > MAX_LINE;
-    if (kind == RECORD_STRAY_QUOTE || (kind == RECORD_OPEN_QUOTE && (window->ended || too_long)))
-        return BAD_INPUT(error, "%s, line %" PRId64 ": a quote is opened and not closed",
-                         window->input->name, cursor.line);
+    if (kind == RECORD_STRAY_QUOTE || (kind == RECORD_OPEN_QUOTE && (ended || too_long)))
+        return BAD_INPUT(error, "%s, line %" PRId64 ": a quote is opened and not closed", path,
+                         cursor.line);
     if (too_long)
         return BAD_INPUT(error, "%s, line %" PRId64 ": the line is longer than the limit of %d MiB",
-                         window->input->name, cursor.line, MAX_LINE >> 20);
+                         path, cursor.line, MAX_LINE >> 20);
     return MARQ_OK;
 }
 
@@ -48,29 +51,31 @@ marq_status text_walk(TextWindow *window, Cursor cursor, char delimiter, Walker 
         RecordKind kind = RECORD_NONE;
         while ((kind = next_record(&cursor, delimiter, &record)) < RECORD_NONE)
             TRY(walker.take(walker.user, kind, &record, error));
-        if (walker.pause)
-            TRY(walker.pause(walker.user, error));
-        TRY(check_rest(window, kind, cursor, error));
+        TRY(text_check_rest(window->input->name, kind, cursor, window->ended, error));
         if (window->ended)
             return MARQ_OK;
-        TRY(window_advance(window, (size_t)(cursor.at - window->text), cursor.line, error));
-        cursor = (Cursor){window->text, window->text + window->size, cursor.line};
+        TRY(text_advance(window, &cursor, error));
     }
 }
 
-marq_status text_add_row(Source *source, int64_t line, Error *error) {
+marq_status text_anchor(const Source *source, Anchor anchor, Error *error) {
+    Stash *anchors = &source->reader->stashes[STASH_LINES];
     Anchor *last = &source->reader->last_anchor;
-    int64_t row = source->rows++;
-    if (row > 0 && last->line + row - last->row == line)
+    if (anchors->size > 0 && anchor_leads_to(*last, anchor))
         return MARQ_OK;
-    *last = (Anchor){.row = row, .line = line};
-    return stash_add(&source->reader->stashes[STASH_LINES], last, sizeof *last, error);
+    *last = anchor;
+    return stash_add(anchors, last, sizeof *last, error);
+}
+
+marq_status text_add_row(Source *source, int64_t line, Error *error) {
+    return text_anchor(source, (Anchor){source->rows++, line}, error);
 }
 
 int64_t text_line(const Source *source, int64_t row) {
     const Stash *anchors = &source->reader->stashes[STASH_LINES];
     Anchor found = {0}, middle = {0};
     Error ignored; /* the line is only for a message */
+    (void)source_hold(source, row, 1, &ignored);
     for (int64_t low = 0, high = anchors->size / (int64_t)sizeof middle; low < high;) {
         int64_t place = (low + high) / 2;
         (void)stash_read(anchors, place * (int64_t)sizeof middle, sizeof middle, &middle, &ignored);

@@ -8,21 +8,32 @@
 /* Ends the message of a format that a table can be taken for. */
 #define IF_PLAIN " (if it is a plain table, give --delimiter)"
 
+enum { MAX_LINE = 64 << 20 };
+
 typedef struct {
     marq_status (*take)(void *user, RecordKind kind, const Record *record, Error *error);
-    /* Called before the records so far leave the window. May be NULL. */
-    marq_status (*pause)(void *user, Error *error);
     void *user;
 } Walker;
 
 /* Loads enough of the text to tell how it is written. */
 marq_status text_load_start(TextWindow *window, Error *error);
 Cursor text_start(const TextWindow *window);
+/* Drops the text before the cursor, and adds a block after it. */
+marq_status text_advance(TextWindow *window, Cursor *cursor, Error *error);
+/* Refuses the unfinished record at the cursor, unless more text could complete it. */
+marq_status text_check_rest(const char *path, RecordKind kind, Cursor cursor, bool ended,
+                            Error *error);
 
 /* Gives the walker every record from the cursor to the end of the file. */
 marq_status text_walk(TextWindow *window, Cursor cursor, char delimiter, Walker walker,
                       Error *error);
 
+static inline bool anchor_leads_to(Anchor anchor, Anchor later) {
+    return anchor.line + later.row - anchor.row == later.line;
+}
+
+/* Records a row's line, where it does not follow from the rows before. */
+marq_status text_anchor(const Source *source, Anchor anchor, Error *error);
 /* Counts one more row of the source, which starts on this line. */
 marq_status text_add_row(Source *source, int64_t line, Error *error);
 /* A Format's line. */

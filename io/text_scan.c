@@ -6,8 +6,6 @@
 #include "io/input.h"
 #include "io/number.h"
 
-enum { PLAIN_LENGTH = 32 };
-
 static const char *const MISSING[] = {"NA",  "NaN", "?",    "#N/A", "nan",  "NAN", "-nan",
                                       "N/A", "n/a", "<NA>", "NULL", "null", NULL};
 static const char *const INFINITE[] = {"inf", "Inf", "INF", "infinity", "Infinity", NULL};
@@ -135,7 +133,7 @@ int64_t count_cells(const Record *record, char delimiter) {
     return count;
 }
 
-static bool cell_is(Cell cell, const char *word) {
+bool cell_is(Cell cell, const char *word) {
     return cell.text[0] == word[0] && strlen(word) == cell.length &&
            memcmp(cell.text, word, cell.length) == 0;
 }
@@ -152,58 +150,54 @@ static bool is_infinite(Cell cell) {
     return is_among((Cell){.text = cell.text + sign, .length = cell.length - sign}, INFINITE);
 }
 
+bool is_number_code(double value, const Dialect *dialect) {
+    for (int i = 0; i < dialect->number_code_count; i++)
+        if (value == dialect->number_codes[i])
+            return true;
+    return false;
+}
+
+int fortran_decimals(Cell cell) {
+    const char *at = cell.text + (*cell.text == '-' || *cell.text == '+');
+    const char *end = cell.text + cell.length - 4;
+    bool leads = *at >= '1' && *at <= '9';
+    at += is_digit(*at);
+    if (end - at < 2 || *at++ != '.' || (!leads && *at == '0'))
+        return 0;
+    return strspn(at, "0123456789") == (size_t)(end - at) ? (int)(end - at) : 0;
+}
+
+/* Fortran drops the E to fit an exponent of three digits. A range such as 0.5-100 looks the same,
+ * so it takes many decimals, or as many as the file's numbers with an E have. */
+static bool read_bare_exponent(Cell cell, const Dialect *dialect, double *value) {
+    char text[2 * NUMBER_SIZE];
+    if (cell.length < 6 || cell.length >= sizeof text || dialect->decimal != '.')
+        return false;
+    const char *sign = cell.text + cell.length - 4;
+    if ((*sign != '-' && *sign != '+') || sign[1] < '1' || sign[1] > '3')
+        return false;
+    int decimals = fortran_decimals(cell);
+    if (decimals < SURE_DECIMALS && !dialect->fortran[decimals])
+        return false;
+    char *mark = mempcpy(text, cell.text, cell.length - 4);
+    *mark = 'E';
+    memcpy(mark + 1, sign, 4);
+    return number_parse(text, cell.length + 1, '.', value);
+}
+
 CellKind cell_value(Cell cell, const Dialect *dialect, double *value) {
     if (cell.length == 0)
         return CELL_MISSING;
     for (int i = 0; i < dialect->code_count; i++)
         if (cell_is(cell, dialect->codes[i]))
             return CELL_MISSING;
-    if (number_parse(cell.text, cell.length, dialect->decimal, value)) {
-        for (int i = 0; i < dialect->number_code_count; i++)
-            if (*value == dialect->number_codes[i])
-                return CELL_MISSING;
-        return CELL_NUMBER;
-    }
+    if (number_parse(cell.text, cell.length, dialect->decimal, value) ||
+        read_bare_exponent(cell, dialect, value))
+        return is_number_code(*value, dialect) ? CELL_MISSING : CELL_NUMBER;
     *value = INFINITY;
     if (is_infinite(cell))
         return CELL_NUMBER;
     return is_among(cell, MISSING) ? CELL_MISSING : CELL_WORD;
-}
-
-/* Most cells are a plain number and a delimiter. Finding the delimiter on its own lets the
- * processor start on the next cell while this number is still being read. */
-static inline bool next_plain_number(Cells *cells, const Dialect *dialect, const char *text_end,
-                                     double *value) {
-    char delimiter = cells->delimiter;
-    if (!cells->at || dialect->code_count || dialect->decimal == delimiter)
-        return false;
-    const char *start = skip_padding(cells->at, delimiter);
-    size_t left = (size_t)(cells->end - start);
-    const char *mark = memchr(start, delimiter, left < PLAIN_LENGTH ? left : PLAIN_LENGTH);
-    cells->at = mark ? mark + 1 : NULL;
-    if (number_scan(start, text_end, dialect->decimal, value) == (mark ? mark : cells->end))
-        return true;
-    cells->at = start;
-    return false;
-}
-
-bool read_row(const Record *record, const Dialect *dialect, const char *text_end, int width,
-              double *values, uint32_t *offsets) {
-    Cells cells = cells_of(record, dialect->delimiter);
-    Cell cell;
-    for (int j = 0; j < width; j++) {
-        offsets[j] = cells.at ? (uint32_t)(cells.at - record->start) : 0;
-        if (next_plain_number(&cells, dialect, text_end, &values[j]))
-            continue;
-        if (record->start && !next_cell(&cells, &cell))
-            return false;
-        if (!record->start || cell_value(cell, dialect, &values[j]) == CELL_MISSING)
-            values[j] = NAN;
-    }
-    while (next_cell(&cells, &cell))
-        if (cell.length)
-            return false;
-    return true;
 }
 
 bool cell_copy(Cell cell, char *text, size_t size) {

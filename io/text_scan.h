@@ -10,6 +10,7 @@
 enum { BLANKS = ' ', NO_DELIMITER = '\n' };
 
 enum { SHOWN_SIZE = 48 }; /* of a cell in a message */
+enum { SURE_DECIMALS = 4 };
 
 typedef struct {
     char delimiter, decimal;
@@ -17,6 +18,7 @@ typedef struct {
     int code_count;
     const double *number_codes; /* and further numbers */
     int number_code_count;
+    bool fortran[SURE_DECIMALS]; /* the file has numbers like 0.12E+05 with so many decimals */
 } Dialect;
 
 /* One line, or several if a quoted cell holds line ends. `end` points at the last LF. */
@@ -63,11 +65,11 @@ typedef enum { CELL_MISSING, CELL_NUMBER, CELL_WORD } CellKind;
 
 /* An infinity, spelt out or too large, is a CELL_NUMBER. */
 CellKind cell_value(Cell cell, const Dialect *dialect, double *value);
-/* Gives each cell's value, NaN if it is missing or infinite if it is a word, and its place in the
- * record. False if the row is ragged. A record without text is a row of missing cells. Numbers are
- * read faster for knowing where all the text ends. */
-bool read_row(const Record *record, const Dialect *dialect, const char *text_end, int width,
-              double *values, uint32_t *offsets);
+bool is_number_code(double value, const Dialect *dialect);
+/* Its decimals, if the cell is a mantissa as Fortran writes one and then four bytes, or
+ * else 0. It must be longer than four bytes. */
+int fortran_decimals(Cell cell);
+bool cell_is(Cell cell, const char *word);
 /* Copies as many whole characters as fit, with doubled quotes made single. False if not all did. */
 bool cell_copy(Cell cell, char *text, size_t size);
 

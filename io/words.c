@@ -6,23 +6,31 @@
 #include <string.h>
 
 /* FNV-1a, with the high bits folded in because a mask takes the low ones. */
-static uint64_t hash(const char *word) {
+static uint64_t hash(const char *text, size_t length) {
     uint64_t value = 0xcbf29ce484222325;
-    for (; *word; word++)
-        value = (value ^ (unsigned char)*word) * 0x100000001b3;
+    for (size_t i = 0; i < length; i++)
+        value = (value ^ (unsigned char)text[i]) * 0x100000001b3;
     return value ^ value >> 32;
 }
 
-static int *slot_of(const Words *set, const char *word) {
+static bool spells(const char *word, const char *text, size_t length) {
+    return strncmp(word, text, length) == 0 && !word[length];
+}
+
+static int *slot_of(const Words *set, const char *text, size_t length) {
     uint64_t mask = (uint64_t)set->slot_count - 1;
-    uint64_t at = hash(word) & mask;
-    while (set->slots[at] && strcmp(set->words[set->slots[at] - 1], word) != 0)
+    uint64_t at = hash(text, length) & mask;
+    while (set->slots[at] && !spells(set->words[set->slots[at] - 1], text, length))
         at = (at + 1) & mask;
     return &set->slots[at];
 }
 
+int words_find_text(const Words *set, const char *text, size_t length) {
+    return set->count ? *slot_of(set, text, length) - 1 : -1;
+}
+
 int words_find(const Words *set, const char *word) {
-    return set->count ? *slot_of(set, word) - 1 : -1;
+    return words_find_text(set, word, strlen(word));
 }
 
 static bool grow(Words *set, Arena *arena) {
@@ -35,7 +43,7 @@ static bool grow(Words *set, Arena *arena) {
         return false;
     for (int i = 0; i < set->count; i++) {
         larger.words[i] = set->words[i];
-        *slot_of(&larger, set->words[i]) = i + 1;
+        *slot_of(&larger, set->words[i], strlen(set->words[i])) = i + 1;
     }
     *set = larger;
     return true;
@@ -44,7 +52,7 @@ static bool grow(Words *set, Arena *arena) {
 int words_add(Words *set, Arena *arena, const char *word) {
     if (set->count == set->slot_count / 2 && !grow(set, arena))
         return -1;
-    int *slot = slot_of(set, word);
+    int *slot = slot_of(set, word, strlen(word));
     if (*slot == 0) {
         set->words[set->count] = arena_text(arena, word);
         if (!set->words[set->count])
@@ -78,19 +86,35 @@ bool is_ascii(const char *bytes, size_t size) {
     return all < 0x80;
 }
 
-bool is_utf8(const char *text) {
-    if (is_ascii(text, strlen(text)))
-        return true;
-    iconv_t converter = iconv_open("UTF-8", "UTF-8");
-    if ((intptr_t)converter == -1)
-        return false;
-    char *from = (char *)text;
-    size_t left = strlen(text);
+/* Returns how many of the bytes are left after the last valid character. */
+static size_t check_run(iconv_t converter, const char *bytes, size_t left) {
     for (errno = E2BIG; left && errno == E2BIG;) {
         char copy[256], *to = copy;
         size_t room = sizeof copy;
-        (void)iconv(converter, &from, &left, &to, &room);
+        (void)iconv(converter, (char **)&bytes, &left, &to, &room);
+    }
+    return left;
+}
+
+/* iconv is slow, so it sees only the runs of bytes beyond ASCII. */
+const char *utf8_end(const char *at, const char *end) {
+    if (is_ascii(at, (size_t)(end - at)))
+        return end;
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    if ((intptr_t)converter == -1)
+        return at;
+    for (size_t left = 0; at < end && !left; at -= left) {
+        while (at < end && !(*at & 0x80))
+            at++;
+        const char *run = at;
+        while (at < end && *at & 0x80)
+            at++;
+        left = check_run(converter, run, (size_t)(at - run));
     }
     iconv_close(converter);
-    return left == 0;
+    return at;
+}
+
+bool is_utf8(const char *text) {
+    return !*utf8_end(text, text + strlen(text));
 }

@@ -16,12 +16,15 @@ typedef struct {
 
 /* The word's number, or -1. */
 int words_find(const Words *set, const char *word);
+int words_find_text(const Words *set, const char *text, size_t length);
 /* The number of the word, which is copied into the arena if it is new; -1 without memory. */
 int words_add(Words *set, Arena *arena, const char *word);
 /* Returns the words in bytewise order and sets `*places` to each number's place among them. */
 const char **words_sort(const Words *set, Arena *arena, int **places);
 
 bool is_ascii(const char *bytes, size_t size);
+/* Where the bytes stop being UTF-8, or `end`. */
+const char *utf8_end(const char *at, const char *end);
 bool is_utf8(const char *text);
 
 #endif

@@ -7,9 +7,13 @@
 #include "api/columns.h"
 #include "api/keys.h"
 #include "api/settings.h"
+#include "api/survey.h"
 #include "api/text.h"
 
 enum { BLOCK_CELLS = 1 << 17 };
+/* For the rows of a file that can be read only once: with --memory or a folder of their own, and
+ * otherwise. */
+enum { FRUGAL_BYTES = 1 << 24, AMPLE_BYTES = 1 << 29 };
 
 int64_t block_rows(int64_t width) {
     return larger(1, BLOCK_CELLS / larger(1, width));
@@ -87,9 +91,10 @@ marq_status sheet_check_shared(marq_context *context, const char *path) {
     return MARQ_OK;
 }
 
-static marq_status open_file(marq_context *context, const char *path, Question question,
-                             Arena *arena, Source **source) {
+static marq_status start_file(marq_context *context, const char *path, Question question,
+                              Arena *arena, Source **source) {
     const marq_settings *settings = question.settings;
+    const char *folder = question.reading.spill_folder;
     TRY(sheet_check_shared(context, path));
     SourceOptions options = {.encoding = settings->encoding,
                              .inputs_path = settings->inputs_path,
@@ -100,16 +105,27 @@ static marq_status open_file(marq_context *context, const char *path, Question q
                              .user = &question,
                              .wanted = question.reading.wanted,
                              .wanted_count = question.reading.wanted_count,
-                             .spill_folder = question.reading.spill_folder,
+                             .spill_folder = folder ? folder : settings_scratch(settings),
+                             .memory = folder || settings->memory > 0 ? FRUGAL_BYTES : AMPLE_BYTES,
+                             .defers = true,
                              .threads = settings_threads(context, settings)};
     if (settings->header != MARQ_AUTO)
         options.header = settings->header ? HEADER_YES : HEADER_NO;
     TRY(read_marks(settings, &options, &context->error));
     TRY(read_codes(settings->missing, arena, &options, &context->error));
-    TRY(source_open(path, &options, source, &context->error));
-    for (int i = 0; i < (*source)->note_count; i++)
-        context_note(context, "%s", (*source)->notes[i]);
-    return MARQ_OK;
+    return source_open(path, &options, source, &context->error);
+}
+
+static void pass_notes_on(const marq_context *context, const Source *source) {
+    for (int i = 0; i < source->note_count; i++)
+        context_note(context, "%s", source->notes[i]);
+}
+
+void sheet_settle(const marq_context *context, Sheet *sheet) {
+    if (!sheet->source->pending)
+        pass_notes_on(context, sheet->source);
+    sheet->table = *sheet->source;
+    sheet->table.reader = NULL;
 }
 
 static marq_status choose_labels(Sheet *sheet, const char *list, Error *error) {
@@ -167,19 +183,23 @@ static marq_status join_labels(Sheet *sheet, const char *list, Error *error) {
     return arena_check(&sheet->arena, error);
 }
 
+/* Collective, but for its last steps. */
 static marq_status open_files(marq_context *context, const marq_settings *settings, Reading reading,
                               Sheet *sheet) {
     const marq_data *data = sheet->data;
     Question question = {settings, reading, settings->categories, settings->keep};
     question.reading.classes &= !data->labels;
-    TRY(open_file(context, data->path, question, &sheet->arena, &sheet->source));
-    sheet->table = *sheet->source;
-    sheet->table.reader = NULL;
+    AGREE(context, start_file(context, data->path, question, &sheet->arena, &sheet->source));
+    if (!reading.defers || data->labels)
+        TRY(survey_together(context, sheet->source));
+    sheet_settle(context, sheet);
     if (!data->labels)
         return MARQ_OK;
     question =
         (Question){settings, .reading = {reading.classes, .spill_folder = reading.spill_folder}};
-    TRY(open_file(context, data->labels, question, &sheet->arena, &sheet->labels));
+    AGREE(context, start_file(context, data->labels, question, &sheet->arena, &sheet->labels));
+    TRY(survey_together(context, sheet->labels));
+    pass_notes_on(context, sheet->labels);
     TRY(join_labels(sheet, settings->target, &context->error));
     return keys_pair(sheet->source, sheet->labels, &sheet->arena, &sheet->partners,
                      &context->error);

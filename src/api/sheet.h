@@ -16,7 +16,8 @@ typedef struct {
     bool keeps_empty_rows;
     const char **wanted;
     int wanted_count;
-    const char *spill_folder;
+    const char *spill_folder; /* NULL for the scratch folder */
+    bool defers;              /* if there are no labels; the caller then calls sheet_settle */
 } Reading;
 
 /* Starts as {0}. */
@@ -41,6 +42,8 @@ typedef struct {
 /* Collective. Close the sheet after a failure too. */
 marq_status sheet_open(marq_context *context, const marq_data *data, const marq_settings *settings,
                        Reading reading, Sheet *sheet);
+/* Takes up the description and the notes of a source that was pending and is now finished. */
+void sheet_settle(const marq_context *context, Sheet *sheet);
 void sheet_close(Sheet *sheet);
 
 /* Refuses what several ranks cannot all read. */

@@ -225,10 +225,11 @@ static marq_status survey(Choice *choice, bool classify) {
         classify && placement->target_count == 1 && plan_labels(choice, placement->targets[0]);
     for (int i = 0; i < choice->model->input_count; i++)
         if (has_categories(choice, &choice->table->columns[placement->inputs[i]])) {
-            (void)plan_labels(choice, placement->inputs[i]);
-            needed = choice->surveys_inputs = true;
+            bool gathered = plan_labels(choice, placement->inputs[i]);
+            choice->surveys_inputs |= gathered || !choice->table->knows_missing;
+            choice->has_blank[i] = choice->table->columns[placement->inputs[i]].has_missing;
         }
-    if (!needed)
+    if (!needed && !choice->surveys_inputs)
         return MARQ_OK;
     AGREE(context, arena_check(&choice->sheet->arena, &context->error));
     AGREE(context, sheet_scan(choice->sheet, survey_row, choice, &context->error));

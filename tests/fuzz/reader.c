@@ -1,10 +1,16 @@
 /* Fuzzes the reader named by FORMAT. The input is a file, and its size chooses the options. */
 #include "fuzz.h"
 #include "io/text_lines.h"
+#include "tests/unit/pending.h"
 
 static bool every_third(void *user, const char *name, int position, int columns, bool named) {
     (void)user, (void)name, (void)columns, (void)named;
     return position % 3 == 2;
+}
+
+static bool second(void *user, const char *name, int position) {
+    (void)user, (void)name;
+    return position == 1;
 }
 
 static SourceOptions choose_options(size_t size) {
@@ -17,6 +23,7 @@ static SourceOptions choose_options(size_t size) {
                            .missing_count = size % 3 ? 0 : 2,
                            .keeps_empty_rows = size % 13 < 4,
                            .is_category = size % 17 < 4 ? every_third : NULL,
+                           .keeps_text = size % 23 < 8 ? second : NULL,
                            .wanted = WANTED,
                            .wanted_count = size % 2 ? 0 : 2,
                            .spill_folder = size % 19 ? NULL : P_tmpdir};
@@ -42,5 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     SourceOptions options = choose_options(size);
     if (!FORMAT.recognise || is_in_format(path, &options))
         check_source(path, &options);
+    if (!FORMAT.recognise)
+        REQUIRE(reads_alike_when_pending(path, options, 2 + (int)(size % 3)));
     return 0;
 }

@@ -3,6 +3,17 @@
 #include "files.h"
 #include "io/number.h"
 
+/* Among other cells, a number takes a third path. */
+static void assert_in_run(const char *text, double expected) {
+    char line[4 * NUMBER_MARGIN] = {0};
+    const char *at = line + NUMBER_MARGIN;
+    double values[4 + NUMBER_MARGIN / sizeof(double)];
+    (void)snprintf(line + NUMBER_MARGIN, 2 * NUMBER_MARGIN, "7.5,%s, -8\n9,", text);
+    assert_int_equal(number_run(&at, ',', '.', 4, values), isfinite(expected) ? 3 : 1);
+    if (isfinite(expected))
+        assert_memory_equal(values, ((double[]){7.5, expected, -8}), 3 * sizeof(double));
+}
+
 static void assert_as_strtod(const char *text) {
     double value = NAN, expected = strtod(text, NULL);
     assert_true(number_parse(text, strlen(text), '.', &value));
@@ -13,6 +24,7 @@ static void assert_as_strtod(const char *text) {
     assert_ptr_equal(number_scan(padded, padded + sizeof padded, '.', &again),
                      padded + strlen(text));
     assert_memory_equal(&again, &value, sizeof value);
+    assert_in_run(text, expected);
     if (!(value == expected && signbit(value) == signbit(expected)))
         fail_msg("%s gave %a, not %a", text, value, expected);
 }
@@ -40,15 +52,23 @@ static void rounds_as_strtod_does(void **state) {
         (void)snprintf(text, sizeof text, "%.*f", roll(&dice, 28),
                        ldexp((double)digits, -roll(&dice, 80)));
         assert_as_strtod(text);
+        /* Halfway between two doubles, to the digits that are shown. */
+        long double tie = ldexpl((long double)(roll_bits(&dice) >> 10 | 1), roll(&dice, 360) - 230);
+        (void)snprintf(text, sizeof text, "%.*Le", 18 - roll(&dice, round % 2 ? 2 : 19), -tie);
+        assert_as_strtod(text);
     }
 }
 
 static void takes_nothing_but_a_number(void **state) {
-    static const char *const WORDS[] = {"",     "-",   ".",   "e5",  "1e",    "1e+", "1.2.3",
-                                        "0x10", "1 2", "--1", "1,5", "1e5.0", "nan"};
+    static const char *const WORDS[] = {"",      "-",    ".",      "e5",  "1e",  "1e+",
+                                        "1.2.3", "0x10", "1 2",    "--1", "1,5", "1e5.0",
+                                        "nan",   "e+05", "-.e+05", "1-2", "1:"};
     double value = 0;
-    for (int i = 0; i < COUNT(WORDS); i++)
+    for (int i = 0; i < COUNT(WORDS); i++) {
         assert_false(number_parse(WORDS[i], strlen(WORDS[i]), '.', &value));
+        if (!strchr(WORDS[i], ','))
+            assert_in_run(WORDS[i], NAN);
+    }
 }
 
 static void writes_what_reads_back(void **state) {

@@ -1,7 +1,8 @@
 /* Random tables in random dialects, and random damage to them. */
 #include "files.h"
+#include "pending.h"
 
-enum { MOST_COLUMNS = 7 };
+enum { MOST_COLUMNS = 7, LONG_ROWS = 26000 };
 
 /* In bytewise order. */
 static const char *const WORDS[] = {"a", "b \"c\"", "d,e;f", "g\nh", "ü"};
@@ -146,6 +147,57 @@ static void reads_back_large_tables(void **state) {
         round_trip(seed, 120000);
 }
 
+/* Rows of "number,kind,late,day", in which one row can be replaced. The third column is empty in
+ * the first half. */
+static void write_long_table(int odd_row, const char *odd, const char *late) {
+    FILE *file = fopen("f", "wb");
+    (void)fputs("number,kind,late,day\r\n", file);
+    for (int i = 0; i < LONG_ROWS; i++)
+        if (i == odd_row)
+            (void)fprintf(file, "%s\r\n", odd);
+        else
+            (void)fprintf(file, "%d.25,%-200c,%s,1/1/%d\r\n", i, 'c' - 3 * i / LONG_ROWS,
+                          2 * i > LONG_ROWS ? late : "", 9999 - i / 4);
+    assert_int_equal(fclose(file), 0);
+}
+
+static bool keeps_first(void *user, const char *name, int position) {
+    return position == 0;
+}
+
+static void reads_alike_in_parts(void **state) {
+    char *quoted = calloc(1, 3 << 20);
+    memset(stpcpy(quoted, "1,a,,\""), '\n', 2 << 20);
+    quoted[strlen(quoted)] = '"';
+    const char *odd[] = {"1,b,2,", ",,,",     "# a",      "1,new,,", "x,a,,",
+                         "1,a",    "1,\"a,,", "1,\xFF,,", quoted};
+    for (int i = 0; i < COUNT(odd); i++) {
+        write_long_table(LONG_ROWS * 3 / 5, odd[i], i ? "7" : "word");
+        SourceOptions options = {.keeps_text = i % 2 ? keeps_first : NULL, .threads = 3};
+        assert_true(reads_alike_when_pending("f", options, 2 + i % 3));
+    }
+    free(quoted);
+}
+
+static void names_late_lines_and_notices_a_change(void **state) {
+    write_long_table(LONG_ROWS - 2, "1,a", "");
+    assert_true(reads_as("f", (SourceOptions){.threads = 3}, "ERROR f, line 26000: 2 cells*"));
+    write_long_table(LONG_ROWS - 2, "1,\xFF,,", "");
+    assert_true(reads_as("f", (SourceOptions){.threads = 3}, "ERROR f, line 26000: *UTF-8*"));
+    write_long_table(0, "1,a,,", "word");
+    Source *source = NULL;
+    Error error;
+    double cells[4];
+    assert_ok(source_open("f", &(SourceOptions){0}, &source, &error), error);
+    assert_int_equal(source->order, ORDER_BACKWARDS);
+    assert_ok(source_read(source, LONG_ROWS - 1, 1, cells, &error), error);
+    assert_true(cells[0] == LONG_ROWS - 0.75 && source->columns[2].kind == COLUMN_CATEGORY);
+    write_long_table(0, "1,z,,", "word");
+    assert_int_equal(source_read(source, 0, 1, cells, &error), MARQ_BAD_INPUT);
+    assert_contains(error.message, "changed");
+    source_close(source);
+}
+
 static size_t mutate(char *bytes, size_t size, Dice *dice) {
     static const char SPECIAL[] = "\",;\t| \r\n#%.-e019a:\0\xC3\xFF";
     size_t at = (size_t)roll(dice, (int)size), length = (size_t)roll(dice, (int)(size - at));
@@ -181,8 +233,9 @@ static void survives_damage(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(reads_back_small_tables),
-                                       cmocka_unit_test(reads_back_large_tables),
-                                       cmocka_unit_test(survives_damage)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_back_small_tables), cmocka_unit_test(reads_back_large_tables),
+        cmocka_unit_test(reads_alike_in_parts),
+        cmocka_unit_test(names_late_lines_and_notices_a_change), cmocka_unit_test(survives_damage)};
     return RUN_IN_SCRATCH(tests);
 }

@@ -1,0 +1,133 @@
+#include "io/dates.h"
+
+#include <string.h>
+
+#include "core/portable.h"
+#include "io/number.h"
+
+static const char DIGITS[] = "0123456789";
+
+/* From 1; 0 if the text does not start with a month's name. */
+static int month_of(const char *text) {
+    const char *name = "janfebmaraprmayjunjulaugsepoctnovdec";
+    for (int month = 1; *name; name += 3, month++)
+        if ((text[0] | 0x20) == name[0] && (text[1] | 0x20) == name[1] &&
+            (text[2] | 0x20) == name[2])
+            return month;
+    return 0;
+}
+
+bool is_date(const char *text) {
+    size_t first = strspn(text, DIGITS);
+    if (first == 0) {
+        const char *day = strchr(text, ' ');
+        return day && month_of(text) && is_digit(day[1]) && strchr(day, ',');
+    }
+    char mark = text[first];
+    if (first > 4 || !mark || !strchr("-/.: ", mark))
+        return false;
+    const char *second = text + first + 1;
+    size_t length = strspn(second, DIGITS);
+    if (month_of(second))
+        return strpbrk(second, DIGITS) != NULL;
+    return length >= 1 && length <= 2 && mark != ' ' && second[length] == mark &&
+           is_digit(second[length + 1]);
+}
+
+typedef struct {
+    double value;
+    int digits; /* 0 for a month's name */
+} Field;
+
+static Field read_digits(const char **text) {
+    Field field = {0};
+    for (; is_digit(**text); ++*text, field.digits++)
+        field.value = 10 * field.value + (**text - '0');
+    return field;
+}
+
+static Field next_field(const char **text) {
+    for (; **text && !is_digit(**text); ++*text)
+        if (month_of(*text))
+            return (Field){.value = month_of((*text)++)};
+    return read_digits(text);
+}
+
+/* Of the first time of day in the text, such as 9:30, 09:30:15.25 or 9:30 PM. */
+static double read_seconds(const char *text) {
+    double hours = next_field(&text).value, seconds = 0, unit = 60;
+    for (; unit >= 1 && *text == ':'; unit /= 60) {
+        text++;
+        seconds += unit * read_digits(&text).value;
+    }
+    if (*text == '.' || *text == ',')
+        for (unit = 0.1; is_digit(*++text); unit /= 10)
+            seconds += unit * (*text - '0');
+    text += *text == ' ';
+    char half = (char)(*text | 0x20);
+    if ((half == 'a' || half == 'p') && (text[1] | 0x20) == 'm')
+        hours += 12 * (half == 'p') - 12 * (hours == 12);
+    return 3600 * hours + seconds;
+}
+
+/* A number that rises with the date, or 0 if the fields make no date. */
+static double day_number(Field year, Field month, Field day) {
+    if ((year.digits != 2 && year.digits != 4) || month.value < 1 || month.value > 12 ||
+        day.digits == 0 || day.value < 1 || day.value > 31)
+        return 0;
+    double century = year.digits == 4 ? 0 : year.value < 69 ? 2000 : 1900; /* as POSIX has it */
+    return ((century + year.value) * 12 + month.value) * 31 + day.value;
+}
+
+static void join_runs(DateRun *run, DateRun later) {
+    if (later.count == 0)
+        return;
+    run->rises += later.rises + (run->count && later.first > run->last);
+    run->falls += later.falls + (run->count && later.first < run->last);
+    run->first = run->count ? run->first : later.first;
+    run->last = later.last;
+    run->count += later.count;
+}
+
+void trend_add(DateTrend *trend, const char *date) {
+    double days[DATE_ORDERS] = {1};
+    if (date[strspn(date, DIGITS)] != ':') {
+        Field a = next_field(&date), b = next_field(&date), c = next_field(&date);
+        days[0] = day_number(a, b, c);
+        days[1] = day_number(c, b, a);
+        days[2] = day_number(c, a, b);
+        trend->has_days = true;
+    }
+    double seconds = read_seconds(date);
+    for (int k = 0; k < DATE_ORDERS; k++) {
+        double moment = 86400 * days[k] + seconds;
+        join_runs(&trend->runs[k], (DateRun){days[k] > 0, .first = moment, .last = moment});
+    }
+}
+
+void trend_join(DateTrend *trend, const DateTrend *later) {
+    for (int k = 0; k < DATE_ORDERS; k++)
+        join_runs(&trend->runs[k], later->runs[k]);
+    trend->has_days |= later->has_days;
+}
+
+/* Positive if `a` is the likelier order: more dates make sense in it, or fewer go against the rest.
+ */
+static int64_t compare_runs(const DateRun *a, const DateRun *b) {
+    return a->count != b->count ? a->count - b->count
+                                : smaller(b->rises, b->falls) - smaller(a->rises, a->falls);
+}
+
+static int run_direction(const DateRun *run) {
+    return (run->rises > 9 * run->falls) - (run->falls > 9 * run->rises);
+}
+
+int trend_direction(const DateTrend *trend) {
+    const DateRun *best = trend->runs, *end = trend->runs + DATE_ORDERS;
+    for (const DateRun *run = best; run < end; run++)
+        best = compare_runs(run, best) > 0 ? run : best;
+    for (const DateRun *run = best; run < end; run++)
+        if (compare_runs(run, best) == 0 && run_direction(run) != run_direction(best))
+            return 0;
+    return run_direction(best);
+}

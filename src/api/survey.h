@@ -1,0 +1,11 @@
+/* Shares the first pass over a large text file among the ranks. */
+#ifndef MARQ_API_SURVEY_H
+#define MARQ_API_SURVEY_H
+
+#include "api/context.h"
+#include "io/source.h"
+
+/* Collective. Finishes a source that is pending, with the result and messages of one rank. */
+marq_status survey_together(marq_context *context, Source *source);
+
+#endif
