@@ -7,11 +7,15 @@
 #include "core/clock.h"
 #include "io/checkpoint_file.h"
 
-/* A disk that is slower than the interval gets fewer checkpoints, and holds nothing up. */
+/* A disk that is slower than the interval gets fewer checkpoints, and holds nothing up. Starting
+ * weights are not worth replacing a model for. */
 static bool wants(void *user, bool last) {
     const Checkpoint *checkpoint = &((Training *)user)->checkpoint;
-    return !checkpoint->scribe.failed &&
-           (last || (!checkpoint->scribe.busy && clock_seconds() >= checkpoint->due));
+    const Keeper *keeper = &checkpoint->keeper;
+    bool due = clock_seconds() + keeper->round_seconds >= checkpoint->due;
+    if (last)
+        return due || keeper->advanced || !checkpoint->occupied;
+    return due && !checkpoint->scribe.busy;
 }
 
 static bool is_finite(const double *values, int64_t count) {

@@ -12,6 +12,7 @@ typedef struct {
     const char *path, *previous;
     bool direct;    /* the path is a device or a pipe, and gets only the finished model */
     bool replaces;  /* another run at the path, instead of refusing to */
+    bool occupied;  /* the path held a finished model or this run at the start */
     json_t *origin; /* of this run; see docs/formats.md */
 
     /* The earlier run that this one is, if there is an origin. */

@@ -187,7 +187,7 @@ const Option OPTIONS[] = {
      FIELD(checkpoint_every, SECONDS), .incidental = true},
     {0, "resume", NULL, "go on with the run at -o, if there is one", TRAIN | SOM,
      CHOICE(resume, ANSWER_NAMES), .incidental = true},
-    {0, "overwrite", NULL, "discard an unfinished run at -o", MARQ_FOR_TRAIN | SOM,
+    {0, "overwrite", NULL, "discard an unfinished run at -o, or with --resume, another run", MARQ_FOR_TRAIN | SOM,
      CHOICE(overwrite, ANSWER_NAMES), .incidental = true},
     {0, "wall-time", "SECONDS", "after this long, save and stop as on a signal; also as "
      "[DAYS-]HH:MM:SS", TRAIN | SOM, FIELD(wall_time, SECONDS), .range = POSITIVE,

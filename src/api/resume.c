@@ -65,8 +65,7 @@ static marq_status read_either(marq_context *context, Checkpoint *checkpoint) {
     forget(checkpoint);
     if (checkpoint->replaces)
         return MARQ_OK;
-    return BAD_INPUT(&context->error,
-                     "cannot resume: %s; --overwrite without --resume starts afresh",
+    return BAD_INPUT(&context->error, "cannot resume: %s; --overwrite starts afresh",
                      cause.message);
 }
 
@@ -77,10 +76,8 @@ static marq_status heed(Training *training, marq_status status) {
     if (status == MARQ_OK)
         return MARQ_OK;
     if (!checkpoint->replaces)
-        return BAD_INPUT(
-            error,
-            "%s holds another run: %s; give -o a new name, or replace --resume with --overwrite",
-            checkpoint->path, difference.message);
+        return BAD_INPUT(error, "%s holds another run: %s; give -o a new name, or add --overwrite",
+                         checkpoint->path, difference.message);
     forget(checkpoint);
     return MARQ_OK;
 }
@@ -116,6 +113,7 @@ static marq_status find_held(Training *training, Finding finding) {
             checkpoint->path);
     if (finding < FOUND_FILE || !settings->resume)
         return MARQ_OK;
+    checkpoint->replaces |= settings->overwrite != 0;
     TRY(read_either(context, checkpoint));
     checkpoint->replaces |= holds_the_start(checkpoint);
     return heed(training, compare_runs(checkpoint, &context->error));
@@ -134,7 +132,9 @@ marq_status checkpoint_open(Training *training, const char *path, json_t *origin
     Finding finding = marq_rank(context) == 0 ? look(checkpoint) : FOUND_NOTHING;
     comm_broadcast(context->comm, &finding, sizeof finding);
     checkpoint->direct = finding == FOUND_STREAM;
-    return find_held(training, finding);
+    TRY(find_held(training, finding));
+    checkpoint->occupied = finding == FOUND_FILE || checkpoint->held.unfinished;
+    return MARQ_OK;
 }
 
 static marq_status compare_data(const Training *training, Error *difference) {

@@ -18,8 +18,9 @@ static bool wants(void *user, bool last) {
     const FitKeeper *fit = user;
     const Study *study = fit->study;
     double unsaved = clock_seconds() - fit->since, every = study->settings.checkpoint_every;
-    return last ? unsaved >= fmin(every, TRIFLING_SECONDS)
-                : unsaved >= every && !study->scribe.busy;
+    if (last)
+        return fit->keeper.advanced && unsaved >= fmin(every, TRIFLING_SECONDS);
+    return unsaved + fit->keeper.round_seconds >= every && !study->scribe.busy;
 }
 
 static void save(void *user, const Snapshot *state, const Outcome *so_far) {

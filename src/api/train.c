@@ -260,9 +260,10 @@ static json_t *describe_origin(const Training *training) {
                                origin_settings(settings, training_use(training)));
     bool in_place =
         init && init->path && settings->checkpoint && same_file(init->path, settings->checkpoint);
-    if (init)
-        json_object_set_new(origin, "init",
-                            in_place ? json_string(ORIGIN_IN_PLACE) : origin_start(&init->core));
+    json_object_set_new(origin, "init",
+                        in_place ? json_string(ORIGIN_IN_PLACE)
+                        : init   ? origin_start(&init->core)
+                                 : json_null());
     return origin;
 }
 

@@ -144,7 +144,7 @@ static void offer_state(Loop *loop) {
     Fits *fits = loop->fits;
     Keeper *keeper = loop->watch->keeper;
     if (!keeper || comm_rank(fits->comm) != 0 ||
-        !keeper->wants(keeper->user, keeper->advanced && fits->halt == MARQ_STOP_CANCELLED))
+        !keeper->wants(keeper->user, fits->halt == MARQ_STOP_CANCELLED))
         return;
     Activity before = ledger_turn(fits->comm, ACTIVITY_OTHER);
     Outcome outcome = *loop->outcome;
@@ -200,8 +200,10 @@ static marq_status iterate(Loop *loop) {
     loop->guards = guards != 0;
     for (bool begins = true; begins || (!fits->halt && fits_due(fits, OP_JUDGE)); begins = false) {
         TRY(loop->guards ? move_guarded(loop, begins) : or_abandon(loop, move(loop, begins)));
-        if (keeper && !begins && fits->halt != MARQ_STOP_CANCELLED)
+        if (keeper && !begins && fits->halt != MARQ_STOP_CANCELLED) {
             keeper->advanced = true;
+            keeper->round_seconds = loop->longest;
+        }
         /* A round that the time limit cut short may still have made an iteration. */
         if (fits_halted(fits))
             report(loop, clock_seconds() - loop->start);

@@ -65,8 +65,8 @@ typedef struct {
 
 /* Takes a run's state from time to time, and gives it back to a later run of the same job. */
 typedef struct Keeper {
-    /* Both are called on rank 0, between rounds. `last` says that the run is cancelled, and would
-     * otherwise lose work. A keeper that fails has the watcher stop the run. */
+    /* Both are called on rank 0, between rounds. `last` says that the run is cancelled.
+     * A keeper that fails has the watcher stop the run. */
     bool (*wants)(void *user, bool last);
     void (*save)(void *user, const Snapshot *state, const Outcome *so_far);
     void *user;
@@ -74,8 +74,10 @@ typedef struct Keeper {
     /* On every rank, and `restoring`; or NULL. The stage that it belongs to takes it. */
     Snapshot *resumed;
 
-    /* The trainers' own. `amend` turns the model and outcome of a stage into those of the job. */
-    bool advanced; /* a round has been made */
+    /* The trainers set the rest. */
+    bool advanced;        /* this run has made a round */
+    double round_seconds; /* how long it may be until `wants` is called again */
+    /* Turns the model and outcome of a stage into those of the job. */
     void (*amend)(void *amender, double *model, Outcome *outcome);
     void *amender;
 } Keeper;

@@ -5,6 +5,12 @@ add_test(NAME api_3_ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 
 set_tests_properties(api api_3_ranks PROPERTIES LABELS e2e TIMEOUT 300
                      ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1")
 
+marq_test_program(resume_test marq resume.c)
+add_test(NAME resume COMMAND resume_test)
+add_test(NAME resume_2_ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:resume_test>)
+set_tests_properties(resume resume_2_ranks PROPERTIES LABELS e2e TIMEOUT 600
+                     ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1")
+
 # The python3 on PATH may be a private one that cannot see the system's packages.
 foreach(candidate ${Python3_EXECUTABLE} python3 /usr/bin/python3)
   execute_process(COMMAND ${candidate} -c "import h5py, numpy, pytest" RESULT_VARIABLE failed

@@ -231,7 +231,8 @@ def test_a_signal_to_one_rank_saves_the_model(ranks, number):
         output, errors = process.communicate(timeout=100)
     report = strict_json(output)
     assert process.returncode == 75 and report["stop"] == "cancelled" and "model.h5" in errors
-    close(result("eval model.h5 noise.h5")["rmse"], report["train"]["rmse"])
+    best = stored("model.h5", "history/error")[report["best_iteration"]]
+    close(result("eval model.h5 noise.h5")["rmse"] ** 2, best)
 
 
 def test_examples_are_seeded_and_the_same_in_both_formats():

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -221,7 +220,7 @@ def test_a_signal_acts_within_an_epoch(long_epoch):
         process.send_signal(signal.SIGINT)
         report = strict_json(process.communicate(timeout=100)[0])
     assert (process.returncode, report["stop"]) == (75, "cancelled")
-    assert Path("model.h5").exists() == (report["iterations"] == 1)
+    assert report["iterations"] == 0 and result("inspect model.h5")["unfinished"]
 
 
 @pytest.mark.parametrize(

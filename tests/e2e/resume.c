@@ -1,0 +1,201 @@
+/* A run that is stopped again and again, and resumed, against one that is not. It uses marq.h
+ * alone, and passes on any number of ranks. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "marq.h"
+
+/* An online epoch of a map has two rounds with this many rows. */
+enum { ROWS = 60, MAP_ROWS = 2200, INPUTS = 3, MOST_WIDTH = 8, MOST_SEEN = 64, MOST_RUNS = 200 };
+
+typedef struct {
+    marq_context *context;
+    double inputs[MAP_ROWS * INPUTS], targets[MAP_ROWS];
+} Fixture;
+
+typedef struct {
+    int polls; /* until this rank asks to stop; negative for never */
+    int64_t seen;
+    marq_iteration history[MOST_SEEN];
+    marq_result result;
+    double predictions[ROWS * MOST_WIDTH];
+} Run;
+
+static int set_up(void **state) {
+    static Fixture fixture;
+    *state = &fixture;
+    for (int n = 0; n < MAP_ROWS; n++) {
+        double *x = fixture.inputs + (ptrdiff_t)n * INPUTS;
+        for (int i = 0; i < INPUTS; i++)
+            x[i] = sin(n * (1.3 + i) + n * n * 0.01 * i);
+        fixture.targets[n] = sin(3 * x[0]) + x[1] * x[2] + 0.1 * cos(n * n);
+    }
+    return (int)marq_open(&fixture.context, false);
+}
+
+static int tear_down(void **state) {
+    marq_close(((Fixture *)*state)->context);
+    return 0;
+}
+
+static marq_data share(const Fixture *fixture, int rows, int rank, int ranks) {
+    int64_t first = (int64_t)rows * rank / ranks;
+    return (marq_data){.rows = (int64_t)rows * (rank + 1) / ranks - first,
+                       .input_count = INPUTS,
+                       .target_count = 1,
+                       .inputs = fixture->inputs + first * INPUTS,
+                       .targets = fixture->targets + first};
+}
+
+static void recall(void *user, const marq_iteration *iteration) {
+    Run *run = user;
+    assert_int_equal(iteration->iteration, run->seen);
+    assert_true(run->seen < MOST_SEEN);
+    run->history[run->seen] = *iteration;
+    run->history[run->seen++].seconds = 0;
+}
+
+static bool observe(void *user, const marq_iteration *iteration) {
+    recall(user, iteration);
+    return false;
+}
+
+static bool interrupts(void *user) {
+    Run *run = user;
+    return run->polls >= 0 && (run->polls == 0 || --run->polls == 0);
+}
+
+/* `options` are words such as "method=br". */
+static marq_settings parse(marq_context *context, const char *options) {
+    marq_settings settings = marq_defaults();
+    const char *device = getenv("MARQ_TEST_DEVICE");
+    char text[256], *rest = text;
+    (void)snprintf(text, sizeof text, "device=%s threads=1 %s", device ? device : "cpu", options);
+    while (rest) {
+        const char *name = strsep(&rest, "=");
+        assert_int_equal(marq_set(context, &settings, name, strsep(&rest, " ")), MARQ_OK);
+    }
+    settings.progress = observe;
+    settings.recall = recall;
+    settings.interrupted = interrupts;
+    return settings;
+}
+
+/* Only the last rank asks to stop. */
+static void run_once(const Fixture *fixture, marq_settings settings, int polls, Run *run) {
+    marq_context *context = fixture->context;
+    int rank = marq_rank(context), ranks = marq_ranks(context);
+    marq_data data = share(fixture, settings.map ? MAP_ROWS : ROWS, rank, ranks);
+    marq_data all = share(fixture, ROWS, 0, 1);
+    if (settings.map || settings.target)
+        data.target_count = all.target_count = 0;
+    *run = (Run){.polls = rank == ranks - 1 ? polls : -1};
+    settings.user = run;
+    marq_model *model = NULL;
+    if ((settings.map ? marq_som : marq_train)(context, &data, &settings, &model, &run->result))
+        fail_msg("%s", marq_message(context));
+    assert_true(marq_prediction_width(model) <= MOST_WIDTH);
+    if (run->result.stop == MARQ_STOP_CANCELLED) {
+        assert_true(run->result.resumable);
+        marq_free(model);
+        assert_int_equal(marq_load(context, settings.checkpoint, &model), MARQ_OK);
+    }
+    assert_int_equal(marq_predict(context, model, &all, NULL, run->predictions), MARQ_OK);
+    for (int i = 0; i < ROWS * marq_prediction_width(model); i++)
+        assert_true(isfinite(run->predictions[i]));
+    marq_free(model);
+}
+
+static void assert_same_end(const Run *run, const Run *whole) {
+    assert_int_equal(run->result.stop, whole->result.stop);
+    assert_int_equal(run->result.iterations, whole->result.iterations);
+    assert_int_equal(run->result.pretraining_epochs, whole->result.pretraining_epochs);
+    assert_memory_equal(&run->result.train.loss, &whole->result.train.loss, sizeof(double));
+    assert_memory_equal(run->predictions, whole->predictions, sizeof run->predictions);
+}
+
+/* A stop within a round loses that round, so a run that got nowhere is given longer. */
+static void check_resuming(const Fixture *fixture, const char *options) {
+    marq_settings settings = parse(fixture->context, options);
+    Run whole, run;
+    run_once(fixture, settings, -1, &whole);
+    char path[64];
+    (void)snprintf(path, sizeof path, "resumed-%d.h5", marq_ranks(fixture->context));
+    if (marq_rank(fixture->context) == 0)
+        (void)unlink(path);
+    settings.checkpoint = path;
+    settings.resume = 1;
+    int runs = 0, polls = 1;
+    for (int64_t reached = -1; runs++ == 0 || run.result.stop == MARQ_STOP_CANCELLED;) {
+        assert_true(runs < MOST_RUNS);
+        run_once(fixture, settings, polls, &run);
+        int64_t now = run.result.iterations + run.result.pretraining_epochs;
+        polls = now > reached ? 2 + runs % 2 : polls + polls / 2 + 1;
+        reached = now;
+    }
+    assert_true(runs > 2);
+    assert_same_end(&run, &whole);
+    assert_int_equal(run.seen, whole.seen);
+    assert_memory_equal(run.history, whole.history, sizeof run.history);
+    run_once(fixture, settings, 0, &run);
+    assert_same_end(&run, &whole);
+    assert_int_equal(run.seen, 0);
+}
+
+static void check_all(void **state, const char *common, const char *const *cases) {
+    for (; *cases; cases++) {
+        char options[200];
+        (void)snprintf(options, sizeof options, "%s %s", common, *cases);
+        print_message("%s\n", options);
+        check_resuming(*state, options);
+    }
+}
+
+/* The damping is low, so that steps are rejected too. */
+static void damped_methods_resume(void **state) {
+    check_all(state, "hidden=5 iterations=5 damping=1e-5",
+              (const char *[]){"solver=normal", "solver=dual geodesic=yes",
+                               "solver=iterative damping-rule=classic", "method=br solver=normal",
+                               "method=br solver=dual", "method=br solver=iterative geodesic=yes",
+                               NULL});
+}
+
+static void gradient_methods_resume(void **state) {
+    check_all(
+        state, "hidden=5 iterations=40",
+        (const char *[]){"method=cg", "method=scg", "method=rprop", "method=quickprop", NULL});
+}
+
+static void minibatch_methods_resume(void **state) {
+    check_all(state, "hidden=5,4 iterations=6 batch=8",
+              (const char *[]){"method=sgd precision=float64 validation=0", "method=sgd rate=0.3",
+                               "method=adam dropout=0.2 input-dropout=0.1",
+                               "method=adam precision=bfloat16 weight-decay=0.1", NULL});
+}
+
+static void pretraining_resumes(void **state) {
+    check_all(state, "hidden=5,4 pretrain=cd:3,autoencoder:3 batch=8",
+              (const char *[]){"iterations=3", "method=adam iterations=3 activation=relu,logistic",
+                               "target=none activation=bipolar", NULL});
+}
+
+static void maps_resume(void **state) {
+    check_all(state, "map=5x4 iterations=4",
+              (const char *[]){"mode=batch", "mode=online grid=hexagonal map-start=rows", NULL});
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(damped_methods_resume), cmocka_unit_test(gradient_methods_resume),
+        cmocka_unit_test(minibatch_methods_resume), cmocka_unit_test(pretraining_resumes),
+        cmocka_unit_test(maps_resume)};
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
