@@ -30,6 +30,7 @@ find_package(MPI 3 REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(HDF5 1.10 REQUIRED COMPONENTS C HL)
 find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
 
 # Finds a dependency that has no CMake module, as the target dep::NAME.
 function(marq_find name header)
@@ -80,7 +81,7 @@ set_target_properties(marq PROPERTIES BUILD_RPATH $ORIGIN VERSION ${PROJECT_VERS
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(marq_command ${cli_sources})
-target_link_libraries(marq_command PRIVATE marq marq_settings dep::jansson)
+target_link_libraries(marq_command PRIVATE marq marq_settings dep::jansson Threads::Threads)
 set_target_properties(marq_command PROPERTIES OUTPUT_NAME marq)
 foreach(target marq marq_command)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${MARQ_WERROR}>:-Werror>)

@@ -111,6 +111,11 @@ static Tensor activate(Writer *writer, Tensor x, Activation f) {
                                         [MARQ_SOFTMAX] = "Softmax"};
     if (f.kind == MARQ_LINEAR)
         return x;
+    /* onnxruntime's Sigmoid rounds small probabilities to 0. */
+    if (f.kind == MARQ_LOGISTIC && !writer->blueprint->single) {
+        Tensor power = OP(writer, "Exp", times(writer, x, -f.slope)), one = real(writer, 1);
+        return OP(writer, "Div", one, OP(writer, "Add", power, one));
+    }
     return times(writer, OP(writer, TYPES[f.kind], times(writer, x, f.slope)), f.amplitude);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "api/context.h"
+#include "io/code_writer.h"
 
 typedef struct {
     marq_context *context;
@@ -12,11 +13,15 @@ typedef struct {
     const marq_data *data; /* or NULL */
     marq_settings settings;
     const char *format, *path;
+    char name[MAX_CODE_NAME + 1]; /* of a network's code, once that is written */
     Arena arena;
     FILE *stream; /* its failures are reported by the caller */
 } Export;
 
 /* .bm: the winners of the data's rows, or with none, of those in the map's training file. */
 marq_status export_winners(Export *export);
+
+typedef marq_status (*BlueprintWriter)(const Blueprint *, FILE *, Error *);
+marq_status export_network(Export *export, BlueprintWriter write);
 
 #endif

@@ -26,6 +26,11 @@ RawInputs layout_inputs(const Model *model, Arena *arena) {
     return inputs;
 }
 
+const char *layout_input_name(const RawInput *input, Arena *arena) {
+    const char *name = input->variable->name;
+    return input->lag ? arena_format(arena, "%s[t-%d]", name, input->lag) : name;
+}
+
 /* Outputs that need not add up to 1 are called scores. */
 static const char *value_name(const Model *model, int index, Arena *arena) {
     if (model_is_stack(model))
@@ -61,12 +66,9 @@ void layout_name_slopes(const Model *model, const Column *predicted, Column *col
     RawInputs inputs = layout_inputs(model, arena);
     for (int k = 0; k < layout_values(model); k++) {
         const char *value = predicted[layout_first_value(model) + k].name;
-        for (const RawInput *input = inputs.at; input < inputs.at + inputs.count; input++) {
-            const char *name = input->variable->name;
+        for (const RawInput *input = inputs.at; input < inputs.at + inputs.count; input++)
             if (!input->variable->category_count)
                 (columns++)->name =
-                    input->lag ? arena_format(arena, "d(%s)/d(%s[t-%d])", value, name, input->lag)
-                               : arena_format(arena, "d(%s)/d(%s)", value, name);
-        }
+                    arena_format(arena, "d(%s)/d(%s)", value, layout_input_name(input, arena));
     }
 }

@@ -21,6 +21,8 @@ typedef struct {
 
 /* Leaves a lack of memory in the arena. */
 RawInputs layout_inputs(const Model *model, Arena *arena);
+/* "x", or with a lag "x[t-2]". */
+const char *layout_input_name(const RawInput *input, Arena *arena);
 
 /* How many targets, classes or features a network has. */
 static inline int layout_values(const Model *model) {

@@ -19,9 +19,9 @@ static void print_roff(const char *text) {
 static void print_command(const Command *command) {
     printf(".TP\n\\fBmarq %s\\fR \\fI%s\\fR\n", command->name, command->operands);
     print_roff(command->summary);
-    printf(". For example:\n.IP\n.EX\n");
+    printf(". For example:\n.IP\n");
     print_roff(command->example);
-    printf("\n.EE\n");
+    printf("\n");
 }
 
 static void print_option(const Command *commands, const marq_option *option) {
@@ -53,7 +53,7 @@ static void print_options(const Command *commands) {
 }
 
 void print_man_page(const Command *commands) {
-    printf(".TH MARQ 1 \"\" \"marq %s\"\n.nh\n.ad l\n"
+    printf(".TH MARQ 1 \"\" \"marq %s\"\n.nr HY 0\n.nh\n.ad l\n"
            ".SH NAME\nmarq \\- train classical neural networks and Kohonen maps\n"
            ".SH SYNOPSIS\n\\fBmarq\\fR \\fICOMMAND\\fR [\\fIOPTIONS\\fR]\n"
            ".SH DESCRIPTION\nEvery command runs alone, under \\fBmpirun\\fR or under \\fBsrun\\fR, "

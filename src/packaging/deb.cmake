@@ -10,9 +10,13 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
+get_target_property(soversion marq SOVERSION)
+file(WRITE ${made}/shlibs "libmarq ${soversion} marq (>= ${PROJECT_VERSION})\n")
+file(WRITE ${made}/triggers "activate-noawait ldconfig\n")
+set(CPACK_COMPONENTS_ALL main)
+set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA ${made}/shlibs ${made}/triggers)
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME marq)
 set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS mpi-default-bin)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS marq-cuda)
@@ -20,7 +24,7 @@ set(CPACK_DEBIAN_MAIN_DESCRIPTION
     "The command, and the C library with its header. They run on CPUs, alone or under MPI.")
 
 if(TARGET marq-cuda)
-  find_package(CUDAToolkit REQUIRED)
+  list(APPEND CPACK_COMPONENTS_ALL cuda)
   # CUDA is often installed without dpkg. These are NVIDIA's names, and then the distributions'.
   set(cuda ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
   set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS "cuda-libraries-${cuda} | nvidia-cuda-toolkit, libnccl2")
