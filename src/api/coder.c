@@ -132,6 +132,7 @@ static inline marq_status read_cell(const Coder *coder, Binding *binding, int64_
                                     const double *cells, double *value) {
     double cell = *value = cells[binding->column];
     if (isnan(cell)) {
+#pragma omp atomic
         binding->missing++;
         *value = binding->blank >= 0 ? (double)binding->blank : NAN;
         return MARQ_OK;

@@ -33,8 +33,8 @@ int model_classes(const Model *model);
 marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Coder *coder,
                        Error *error);
 
-/* Codes one row, without scaling. What is missing becomes NaN. With lags, rows must come in order.
- */
+/* Codes one row, without scaling. What is missing becomes NaN. With lags, rows must come in order;
+ * without, threads may code rows through copies of the coder that have their own `error`. */
 marq_status coder_row(const Coder *coder, int64_t row, const double *cells, double *inputs,
                       double *targets, double *weight);
 

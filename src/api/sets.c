@@ -81,9 +81,8 @@ marq_status set_code_row(RowSet *set, int64_t n, const Coder *coder, int64_t row
                      set->targets + n * network->outputs, set->weights ? set->weights + n : NULL);
 }
 
-/* Takes room for set->count rows, from set->pager if there is one. */
-static marq_status house(RowSet *set, const Network *network, bool weighted, Housing *housing,
-                         Error *error) {
+marq_status set_house(RowSet *set, const Network *network, bool weighted, Housing *housing,
+                      Error *error) {
     if (!set->pager) {
         set_take(set, network, weighted, &housing->arena);
         return arena_check(&housing->arena, error);
@@ -93,22 +92,6 @@ static marq_status house(RowSet *set, const Network *network, bool weighted, Hou
                    error));
     return weighted ? pager_take(set->pager, set->count, sizeof(double), &set->weights, error)
                     : MARQ_OK;
-}
-
-static marq_status house_sets(marq_context *context, const Coder *coder, const Split *split,
-                              Housing *housing, RowSet sets[SET_COUNT]) {
-    const Network *network = &coder->model->network;
-    double row_bytes = sizeof(double) * (network->inputs + network->outputs + !!coder->weight);
-    Pager *pager = NULL;
-    TRY(housing_admit(housing, context, (double)coder->sheet->count * row_bytes, &pager,
-                      &context->error));
-    for (int s = 0; s < SET_COUNT; s++) {
-        if (split->sizes[s] == 0)
-            continue;
-        sets[s].pager = pager;
-        TRY(house(&sets[s], network, coder->weight != NULL, housing, &context->error));
-    }
-    return MARQ_OK;
 }
 
 /* Each value has an odd factor of its own, so the products do not wait for each other. */
@@ -125,7 +108,7 @@ static uint64_t hash_values(uint64_t hash, const double *values, int count) {
     return scramble(hash, sum);
 }
 
-static uint64_t hash_row(const RowSet *set, int64_t n, const Network *network, int64_t row) {
+uint64_t set_hash_row(const RowSet *set, int64_t n, const Network *network, int64_t row) {
     uint64_t hash = scramble(0, (uint64_t)row + 1);
     hash = hash_values(hash, set->inputs + n * network->inputs, network->inputs);
     hash = hash_values(hash, set->targets + n * network->outputs, network->outputs);
@@ -136,42 +119,6 @@ uint64_t hash_of_all(Comm *comm, uint64_t sum) {
     double halves[] = {(double)(sum >> 32), (double)(uint32_t)sum};
     comm_reduce(comm, halves, 2, COMM_SUM);
     return ((uint64_t)halves[0] << 32) + (uint64_t)halves[1];
-}
-
-typedef struct {
-    const Coder *coder;
-    const Split *split;
-    RowSet *sets;
-    int64_t filled[SET_COUNT];
-} Loader;
-
-static marq_status load_row(void *user, int64_t row, const double *cells) {
-    Loader *loader = user;
-    SetName name = split_set(loader->split, row);
-    RowSet *set = &loader->sets[name];
-    int64_t n = loader->filled[name]++;
-    TRY(set_code_row(set, n, loader->coder, row, cells));
-    set->hash += hash_row(set, n, &loader->coder->model->network, row);
-    set_pass(set, n);
-    return MARQ_OK;
-}
-
-marq_status sets_load(marq_context *context, const Coder *coder, const Split *split,
-                      Housing *housing, RowSet sets[SET_COUNT]) {
-    Sheet *sheet = coder->sheet;
-    for (int64_t n = 0; n < sheet->count; n++)
-        sets[split_set(split, sheet->first + n)].count++;
-    for (int s = 0; s < SET_COUNT; s++)
-        if (split->sizes[s] > 0)
-            comm_offsets(context->comm, sets[s].count, &sets[s].first, &sets[s].total);
-    AGREE(context, house_sets(context, coder, split, housing, sets));
-    Loader loader = {coder, split, .sets = sets};
-    AGREE(context, sheet_scan(sheet, load_row, &loader, &context->error));
-    for (int s = 0; s < SET_COUNT; s++)
-        if (split->sizes[s] > 0)
-            sets[s].hash = hash_of_all(context->comm, sets[s].hash);
-    coder_note_missing(context, coder);
-    return MARQ_OK;
 }
 
 static void move_row(const RowSet *from, int64_t n, RowSet *to, int64_t place,
@@ -190,7 +137,7 @@ marq_status sets_hold_out(marq_context *context, RowSet sets[SET_COUNT], const b
         sets[SET_VALIDATION].count += validates[all.first + n];
     sets[SET_VALIDATION].pager = all.pager;
     AGREE(context,
-          house(&sets[SET_VALIDATION], network, all.weights != NULL, housing, &context->error));
+          set_house(&sets[SET_VALIDATION], network, all.weights != NULL, housing, &context->error));
     sets[SET_TRAIN].count = sets[SET_VALIDATION].count = 0;
     for (int64_t n = 0; n < all.count; n++) {
         RowSet *set = &sets[validates[all.first + n] ? SET_VALIDATION : SET_TRAIN];

@@ -46,6 +46,11 @@ uint64_t hash_of_all(Comm *comm, uint64_t sum);
 
 /* Takes room for set->count rows. */
 void set_take(RowSet *set, const Network *network, bool weighted, Arena *arena);
+/* Likewise, from set->pager if there is one. */
+marq_status set_house(RowSet *set, const Network *network, bool weighted, Housing *housing,
+                      Error *error);
+/* What row `n`, the file's `row`, adds to the set's hash. */
+uint64_t set_hash_row(const RowSet *set, int64_t n, const Network *network, int64_t row);
 /* Codes one of the sheet's rows into row `n`. */
 marq_status set_code_row(RowSet *set, int64_t n, const Coder *coder, int64_t row,
                          const double *cells);

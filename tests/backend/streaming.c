@@ -85,11 +85,11 @@ static bool always(void *patron) {
     return true;
 }
 
-/* Only a CPU cuts so short a pass into legs. */
+/* A CPU cuts even so short a pass into legs if its rows are paged. */
 void test_giving_up(void **state) {
     Problem problem;
-    problem_wide(&problem, 1, (int64_t[]){50, 200, 1, 0}, 9000);
-    problem.trial = problem.direction = problem.weights;
+    problem_shaped(&problem, (int64_t[]){3, 2, 1, 0}, 600);
+    problem.given_train.pager = &(Pager){.leg_rows = 1};
     FOR_BACKENDS (backend, *state) {
         Rig rig = {*backend, SYSTEM_NONE, &problem, .method = MARQ_RPROP};
         Device *device = &(*backend)->device;
@@ -100,7 +100,7 @@ void test_giving_up(void **state) {
         for (int i = 0; i < 3; i++) {
             device->gives_up = i == 1 ? always : NULL;
             rig_run(&rig, OP_EVALUATE);
-            losses[i] = *rig_fetch(&rig, rig.fits->scores, 1);
+            losses[i] = *rig_fetch(&rig, rig.fits->gradient + problem.network.weights, 1);
         }
         rig_close(&rig);
         assert_true(!device->is_host || (asked > 0 && losses[1] < losses[0]));
