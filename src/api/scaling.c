@@ -52,7 +52,7 @@ static void run_survey(Survey *survey, void (*work)(void *, int, int64_t, int64_
     for (int part = 0; part < survey->parts; part++)
         for (int c = 0; c < 2 * width; c++)
             part_figures(survey, part)[c] = c < width ? first : second;
-    rows_share(survey->set, (Share){work, survey, 0, survey->set->count, width, survey->threads});
+    rows_share(survey->set, (RowWork){work, survey, 0, survey->set->count, width, survey->threads});
 }
 
 static void add_extremes(void *job, int part, int64_t first, int64_t end) {
@@ -323,6 +323,6 @@ static void scale_rows(void *job, int part, int64_t first, int64_t end) {
 
 void scaling_apply(const Model *model, RowSet *set, int threads) {
     Rows rows = set_rows(set);
-    rows_share(&rows, (Share){scale_rows, &(Scaler){model, set}, 0, set->count,
+    rows_share(&rows, (RowWork){scale_rows, &(Scaler){model, set}, 0, set->count,
                               model->network.inputs + model->network.outputs, threads});
 }

@@ -52,20 +52,20 @@ int rows_parts(int64_t count, int width) {
         1, smaller(smaller(count * cells / PART_CELLS, MOST_ROW_PARTS), PART_SUMS / cells));
 }
 
-static void work_on_part(const Rows *rows, Share share, int part, int parts) {
-    int64_t end = share.first + share_start(share.count, part + 1, parts);
-    int64_t leg = rows->pager ? rows->pager->leg_rows : share.count;
-    for (int64_t n = share.first + share_start(share.count, part, parts); n < end; n += leg) {
-        share.work(share.job, part, n, smaller(n + leg, end));
+static void work_on_part(const Rows *rows, RowWork task, int part, int parts) {
+    int64_t end = task.first + share_start(task.count, part + 1, parts);
+    int64_t leg = rows->pager ? rows->pager->leg_rows : task.count;
+    for (int64_t n = task.first + share_start(task.count, part, parts); n < end; n += leg) {
+        task.work(task.job, part, n, smaller(n + leg, end));
         rows_leave(rows, n, smaller(n + leg, end));
     }
 }
 
-void rows_share(const Rows *rows, Share share) {
-    int parts = rows_parts(share.count, share.width);
-#pragma omp parallel for schedule(dynamic) num_threads(larger(share.threads, 1)) if (parts > 1)
+void rows_share(const Rows *rows, RowWork task) {
+    int parts = rows_parts(task.count, task.width);
+#pragma omp parallel for schedule(dynamic) num_threads(larger(task.threads, 1)) if (parts > 1)
     for (int part = 0; part < parts; part++)
-        work_on_part(rows, share, part, parts);
+        work_on_part(rows, task, part, parts);
 }
 
 static int compare_picks(const void *a, const void *b) {

@@ -52,7 +52,7 @@ typedef struct {
     void *job;
     int64_t first, count;
     int width, threads;
-} Share;
+} RowWork;
 
 enum { MOST_ROW_PARTS = 64 };
 
@@ -80,7 +80,7 @@ void rows_move_on(const Rows *rows, int64_t first, int64_t end);
 /* It depends on the size alone, so that sums by part do not depend on the threads. */
 int rows_parts(int64_t count, int width);
 /* Does the work on several threads, and leaves the rows. */
-void rows_share(const Rows *rows, Share share);
+void rows_share(const Rows *rows, RowWork task);
 
 #ifdef __cplusplus
 }

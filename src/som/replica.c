@@ -146,7 +146,7 @@ void replica_share(const Replica *replica, const Rows *rows, int64_t first, int6
                    void (*work)(void *, int, int64_t, int64_t), void *job) {
     /* A cell costs several times what it does in a plain sum. */
     int width = 4 * replica->map.inputs;
-    rows_share(rows, (Share){work, job, first, count, width, replica->backend->threads});
+    rows_share(rows, (RowWork){work, job, first, count, width, replica->backend->threads});
 }
 
 typedef struct {

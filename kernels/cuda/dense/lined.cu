@@ -139,9 +139,6 @@ DEVICE void do_tiles(const Launch &launch, const Job &job) {
     if (warp == TILE_WARPS) {
         if (is_elected())
             block.fill();
-        /* It waits too, or racecheck would count its exit as an arrival at the others' barriers. */
-        __syncwarp();
-        sync_warps<TILE_WARPS + 1>();
         return;
     }
     Finish finish = {};
@@ -151,7 +148,7 @@ DEVICE void do_tiles(const Launch &launch, const Job &job) {
         next.fetch(launch.step, job, block.corner(1));
     if (warp < DOWN * GROUP_WARPS)
         block.multiply(warp / GROUP_WARPS);
-    sync_warps<TILE_WARPS + 1>();
+    sync_warps<TILE_WARPS>();
 #pragma unroll 1
     for (int tile = 0; tile < DOWN * ACROSS; tile++) {
         Finish later = {};
