@@ -4,8 +4,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/portable.h"
 #include "io/text_lines.h"
 #include "io/words.h"
+
+enum { STRING_BYTES = 1 << 23 }; /* that are read at a time */
 
 typedef struct {
     Source *source;
@@ -88,22 +91,41 @@ static marq_status read_categories(const Describer *describer, const Part *part,
     return texts ? set_categories(describer, part->first_column + j, &values) : MARQ_OK;
 }
 
-static marq_status code_strings(const Describer *describer, Part *part, Arena *scratch) {
+static marq_status code_strings(const Describer *describer, const Array *slice, Words *values,
+                                Arena *scratch) {
     const char **texts = NULL;
-    Words values = {0};
     Dialect dialect = text_dialect(describer->source, describer->options);
     dialect.decimal = '.';
-    part->codes = TAKE(describer->arena, double, part->rows);
-    TRY(arena_check(describer->arena, describer->error));
-    TRY(hdf5_read_texts(describer->h5, &part->array, scratch, &texts, describer->error));
-    for (int64_t i = 0; i < part->rows; i++) {
+    double *codes = TAKE(scratch, double, slice->count);
+    TRY(hdf5_read_texts(describer->h5, slice, scratch, &texts, describer->error));
+    for (int64_t i = 0; i < slice->count; i++) {
         Cell cell = {.text = texts[i], .length = strlen(texts[i])};
-        bool missing = cell_value(cell, &dialect, &part->codes[i]) == CELL_MISSING;
-        part->codes[i] = missing ? NAN : (double)words_add(&values, describer->arena, texts[i]);
-        if (values.count > MAX_CATEGORIES || cell.length > MAX_WORD)
+        bool missing = cell_value(cell, &dialect, &codes[i]) == CELL_MISSING;
+        codes[i] = missing ? NAN : (double)words_add(values, describer->arena, texts[i]);
+        if (values->count > MAX_CATEGORIES || cell.length > MAX_WORD)
             return BAD_INPUT(describer->error,
                              "%s: '%s' must be at most %d different texts of at most %d bytes",
-                             describer->source->path, part->array.name, MAX_CATEGORIES, MAX_WORD);
+                             describer->source->path, slice->name, MAX_CATEGORIES, MAX_WORD);
+    }
+    return stash_add(&describer->source->reader->stashes[STASH_CELLS], codes,
+                     slice->count * (int64_t)sizeof *codes, describer->error);
+}
+
+static marq_status read_strings(const Describer *describer, Part *part) {
+    Hdf5 *h5 = describer->h5;
+    Words values = {0};
+    int64_t rows = STRING_BYTES / (int64_t)(H5Tget_size(part->array.type) + MAX_WORD) + 1;
+    part->codes = describer->source->reader->stashes[STASH_CELLS].size;
+    for (int64_t first = 0; first < part->array.count; first += rows) {
+        int mark = h5->handle_count;
+        Array slice;
+        TRY(hdf5_slice(h5, &part->array, first, smaller(rows, part->array.count - first), &slice,
+                       describer->error));
+        Arena scratch = {0};
+        marq_status status = code_strings(describer, &slice, &values, &scratch);
+        arena_free(&scratch);
+        hdf5_release(h5, mark);
+        TRY(status);
     }
     return set_categories(describer, part->first_column, &values);
 }
@@ -111,10 +133,7 @@ static marq_status code_strings(const Describer *describer, Part *part, Arena *s
 static marq_status read_kinds(const Describer *describer, Part *part) {
     for (int j = 0; !part->text && j < part->width; j++)
         TRY(read_categories(describer, part, j));
-    Arena scratch = {0};
-    marq_status status = part->text ? code_strings(describer, part, &scratch) : MARQ_OK;
-    arena_free(&scratch);
-    return status;
+    return part->text ? read_strings(describer, part) : MARQ_OK;
 }
 
 static marq_status read_places(const Describer *describer, const Part *part) {

@@ -11,7 +11,7 @@ typedef struct {
     bool transposed; /* rows run along its last axis */
     bool single;     /* float32 */
     bool text;       /* one column of strings */
-    double *codes;   /* which are read at once, as numbers of categories */
+    int64_t codes;   /* of text: where its doubles start in STASH_CELLS */
     int64_t rows, width;
     int first_column;
 } Part;

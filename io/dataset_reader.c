@@ -49,7 +49,8 @@ static double chunk_band(Hdf5 *h5, const Part *part) {
     hsize_t chunk[H5S_MAX_RANK];
     if (H5Pget_layout(creation) != H5D_CHUNKED || H5Pget_chunk(creation, H5S_MAX_RANK, chunk) < 0)
         return 0;
-    double bytes = (double)H5Tget_size(array->type);
+    /* In the file, a string of variable length takes twice as much as its pointer. */
+    double bytes = (double)H5Tget_size(array->type) * (1 + (H5Tis_variable_str(array->type) > 0));
     for (int i = 0; i < array->rank; i++) {
         bool along_rows = i == (part->transposed ? array->rank - 1 : 0);
         bytes *= (double)chunk[i];
@@ -83,7 +84,7 @@ static marq_status open_part(Hdf5 *h5, const char *path, Part *part, Error *erro
     TRY(hdf5_dataset(h5, path, H5P_DEFAULT, &part->array, error));
     TRY(measure_part(h5, part, error));
     double band = chunk_band(h5, part);
-    if (band == 0 || part->text)
+    if (band == 0)
         return MARQ_OK;
     hdf5_release(h5, mark);
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
@@ -206,7 +207,9 @@ static marq_status read_rows(Source *source, int64_t first, int64_t count, doubl
     Dataset *dataset = source->reader->state;
     for (const Part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
         if (part->text)
-            memcpy(dataset->block, part->codes + first, (size_t)count * sizeof(double));
+            TRY(stash_read(&source->reader->stashes[STASH_CELLS],
+                           part->codes + first * (int64_t)sizeof(double),
+                           count * (int64_t)sizeof(double), dataset->block, error));
         else
             TRY(read_block(dataset, part, first, count, error));
         for (int64_t i = 0; i < count; i++)

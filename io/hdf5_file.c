@@ -188,6 +188,19 @@ marq_status hdf5_attribute(Hdf5 *h5, hid_t owner, const char *name, Array *array
     return measure(h5, array, 1, error);
 }
 
+marq_status hdf5_slice(Hdf5 *h5, const Array *array, int64_t first, int64_t rows, Array *slice,
+                       Error *error) {
+    hsize_t start[H5S_MAX_RANK] = {(hsize_t)first};
+    *slice = *array;
+    slice->count = array->count / (int64_t)array->shape[0] * rows;
+    slice->shape[0] = (hsize_t)rows;
+    slice->space = hdf5_keep(h5, H5Scopy(array->space));
+    slice->slice = hdf5_keep(h5, H5Screate_simple(array->rank, slice->shape, NULL));
+    if (H5Sselect_hyperslab(slice->space, H5S_SELECT_SET, start, NULL, slice->shape, NULL) < 0)
+        return hdf5_unreadable(h5, array->name, error);
+    return MARQ_OK;
+}
+
 /* h5py writes booleans as an enumeration. */
 bool hdf5_is_numeric(const Array *array) {
     H5T_class_t kind = H5Tget_class(array->type);
@@ -201,7 +214,8 @@ static marq_status read_all(const Hdf5 *h5, const Array *array, hid_t type, void
         return MARQ_OK;
     herr_t result = array->is_attribute
                         ? H5Aread(array->id, type, values)
-                        : H5Dread(array->id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values);
+                        : H5Dread(array->id, type, array->slice ? array->slice : H5S_ALL,
+                                  array->slice ? array->space : H5S_ALL, H5P_DEFAULT, values);
     return result < 0 ? hdf5_unreadable(h5, array->name, error) : MARQ_OK;
 }
 

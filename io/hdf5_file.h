@@ -43,6 +43,7 @@ marq_status hdf5_open(Hdf5 *h5, const char *path, Error *error);
 typedef struct {
     const char *name; /* for messages */
     hid_t id, type, space;
+    hid_t slice; /* the shape of what `space` selects, or 0 for all */
     bool is_attribute;
     int rank;
     hsize_t shape[H5S_MAX_RANK];
@@ -52,6 +53,10 @@ typedef struct {
 /* Each refuses an array whose declared size is more than the file holds. */
 marq_status hdf5_dataset(Hdf5 *h5, const char *name, hid_t access, Array *array, Error *error);
 marq_status hdf5_attribute(Hdf5 *h5, hid_t owner, const char *name, Array *array, Error *error);
+
+/* Makes `slice` stand for some rows of a dataset, until its handles are released. */
+marq_status hdf5_slice(Hdf5 *h5, const Array *array, int64_t first, int64_t rows, Array *slice,
+                       Error *error);
 
 bool hdf5_is_numeric(const Array *array);
 marq_status hdf5_unreadable(const Hdf5 *h5, const char *name, Error *error);

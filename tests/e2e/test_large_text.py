@@ -1,0 +1,85 @@
+"""Text that is too large to be kept: ranks share its first pass, and its rows are parsed again."""
+
+import gzip
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from support import DEVICE, SANITIZED, close, fitted, refused, run, stored
+from test_large_data import MEASURED
+
+ROWS = 12_000
+FIT = "--hidden 2 --iterations 2 --validation 0"
+
+
+def write_table(changes=None):
+    """6 MB, sorted by class. Returns the numbers and the classes."""
+    numbers = np.random.default_rng(0).normal(size=(ROWS, 2))
+    classes = np.repeat(["west", "east", "north"], ROWS // 3)
+    lines = [
+        f"{a},{name},{'ab'[n % 2]:450},{b}\r\n"
+        for n, ((a, b), name) in enumerate(zip(numbers, classes, strict=True))
+    ]
+    for row, line in (changes or {}).items():
+        lines[row] = line
+    Path("t.csv").write_bytes(("a,class,kind,b\r\n" + "".join(lines)).encode())
+    return numbers, classes
+
+
+@pytest.mark.parametrize("rare", ["east", "south"])
+def test_convert_is_right_whether_or_not_its_sample_is(rare):
+    numbers, classes = write_table({4000: f"1,{rare},,2\r\n"})
+    numbers[4000], classes[4000] = (1, 2), rare
+    done = run("convert t.csv --target class -o t.h5")
+    assert done.stderr == ""
+    close(stored("t.h5", "inputs")[:, [0, 2]], numbers, 0)
+    assert list(np.flatnonzero(np.isnan(stored("t.h5", "inputs")[:, 1]))) == [4000]
+    with h5py.File("t.h5") as file:
+        names = file["targets"].attrs["categories_0"].astype(str)
+    assert list(names) == sorted(set(classes))
+    assert list(names[stored("t.h5", "targets")[:, 0].astype(int)]) == list(classes)
+    assert sorted(os.listdir()) == ["t.csv", "t.h5"]
+
+
+def test_a_late_fault_leaves_the_old_output():
+    Path("t.h5").write_text("old")
+    write_table({9000: "oops,east,a,2\r\n"})
+    refused("convert t.csv -o t.h5", "line 9002", "'oops'")
+    assert Path("t.h5").read_text() == "old"
+    assert sorted(os.listdir()) == ["t.csv", "t.h5"]
+
+
+def test_ranks_read_what_one_does():
+    write_table({5000: "# remark\r\n", 11_000: "1,south,,2\r\n"})
+    notes = run("convert t.csv -o t.h5").stderr
+    assert "1 comment at line 5002" in notes
+    close(fitted(f"t.csv {FIT}", ranks=3), fitted(f"t.h5 {FIT}", ranks=3), 0)
+    assert notes.strip() in run(f"train t.csv {FIT} --device {DEVICE}", ranks=2).stderr
+    write_table({9000: "1,east\r\n"})
+    refused(f"train t.csv {FIT}", "line 9002", "2 cells", ranks=3)
+
+
+@pytest.mark.skipif(SANITIZED or DEVICE == "gpu", reason="these take memory of their own")
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_memory_stays_bounded(name):
+    if name.endswith("gz") and not os.environ.get("MARQ_SLOW"):
+        pytest.skip("slow")
+    memory = 8_000_000
+    numbers = np.random.default_rng(0).random((1000, 20))
+    block = "".join(",".join(f"{x:.5f}" for x in row) + "\n" for row in numbers).encode()
+    Path(name).write_bytes(
+        (gzip.compress(block) if name.endswith("gz") else block) * (10 * memory // len(block))
+    )
+    for line in (
+        f"train {name} --hidden none --method rprop --iterations 1 -o m.h5",
+        f"som {name} --map 2x2 --iterations 1",
+        f"predict m.h5 {name} --keep 1 -o /dev/null",
+        f"eval m.h5 {name}",
+    ):
+        run(f"{line} --device cpu --threads 2 --memory {memory} --scratch .", wrapper=MEASURED)
+    os.remove(name)
+    peaks = [1024 * int(text) for text in Path("peak").read_text().split()]
+    assert len(peaks) == 4
+    assert max(peaks) < memory + 60e6, peaks
