@@ -1,5 +1,6 @@
 #include "io/dates.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/portable.h"
@@ -111,23 +112,17 @@ void trend_join(DateTrend *trend, const DateTrend *later) {
     trend->has_days |= later->has_days;
 }
 
-/* Positive if `a` is the likelier order: more dates make sense in it, or fewer go against the rest.
- */
-static int64_t compare_runs(const DateRun *a, const DateRun *b) {
-    return a->count != b->count ? a->count - b->count
-                                : smaller(b->rises, b->falls) - smaller(a->rises, a->falls);
-}
-
-static int run_direction(const DateRun *run) {
-    return (run->rises > 9 * run->falls) - (run->falls > 9 * run->rises);
+/* More dates make sense in it; or else fewer go against the rest; or else they lie closer. */
+static bool is_likelier(const DateRun *a, const DateRun *b) {
+    int64_t strays = smaller(a->rises, a->falls) - smaller(b->rises, b->falls);
+    if (a->count != b->count)
+        return a->count > b->count;
+    return strays ? strays < 0 : fabs(a->last - a->first) < fabs(b->last - b->first);
 }
 
 int trend_direction(const DateTrend *trend) {
-    const DateRun *best = trend->runs, *end = trend->runs + DATE_ORDERS;
-    for (const DateRun *run = best; run < end; run++)
-        best = compare_runs(run, best) > 0 ? run : best;
-    for (const DateRun *run = best; run < end; run++)
-        if (compare_runs(run, best) == 0 && run_direction(run) != run_direction(best))
-            return 0;
-    return run_direction(best);
+    const DateRun *best = trend->runs;
+    for (int k = 1; k < DATE_ORDERS; k++)
+        best = is_likelier(&trend->runs[k], best) ? &trend->runs[k] : best;
+    return (best->rises > 9 * best->falls) - (best->falls > 9 * best->rises);
 }

@@ -36,7 +36,28 @@ static Cursor header_start(const Opening *opening) {
     return start;
 }
 
-/* MATLAB's comments start with % too, so the first row of a .cls file must look like one. */
+/* Whether the first rows are each a key of its own and a class. A later row of another width is a
+ * fault either way. */
+static bool holds_classes(Cursor cursor) {
+    double keys[SAMPLE_FEWEST];
+    Record record;
+    int count = 0;
+    for (; count < SAMPLE_FEWEST && next_words(&cursor, &record); count++) {
+        Cells cells = cells_of(&record, BLANKS);
+        Cell key;
+        if (count_cells(&record, BLANKS) != 2 || !next_cell(&cells, &key) ||
+            !number_parse(key.text, key.length, '.', &keys[count]))
+            break;
+        if (strspn(key.text, "0123456789") < key.length || has_later_fraction(&record))
+            return false;
+        for (int i = 0; i < count; i++)
+            if (keys[i] == keys[count])
+                return false;
+    }
+    return count > 0;
+}
+
+/* MATLAB's comments start with % too, so the rows of a .cls file must look the part. */
 static bool is_esom(const Opening *opening) {
     Cursor cursor = header_start(opening);
     Record record;
@@ -47,8 +68,7 @@ static bool is_esom(const Opening *opening) {
         return true;
     while (next_header_line(&cursor, &record))
         continue;
-    return next_words(&cursor, &record) && count_cells(&record, BLANKS) == 2 &&
-           is_digit(*record.start) && !has_later_fraction(&record);
+    return holds_classes(cursor);
 }
 
 /* Some writers leave the key out of the count of columns. */

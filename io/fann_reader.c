@@ -33,26 +33,57 @@ static bool is_paired(Cursor cursor, const double sizes[SIZES]) {
     return count_words(&cursor, 1) == sizes[INPUTS] && count_words(&cursor, 1) == sizes[OUTPUTS];
 }
 
-/* A table of three columns can start the same way, and then the count of numbers tells. Too few
- * are a truncated file only if the first line stands out from the next. */
-static bool is_fann(const Opening *opening) {
+typedef enum { PLAIN, DOUBTFUL, FANN } Verdict;
+
+/* The lines below the first. */
+typedef struct {
+    double numbers;
+    bool in_threes;  /* as a table's rows would be */
+    bool binary;     /* all are -1, 0 or 1 */
+    bool fractional; /* the first has a fraction after its first number */
+} Body;
+
+static Body look_over(Cursor cursor) {
+    Body body = {.in_threes = true, .binary = true};
+    for (Record record; next_words(&cursor, &record);) {
+        body.fractional |= body.numbers == 0 && has_later_fraction(&record);
+        Cells words = cells_of(&record, BLANKS);
+        int64_t count = 0;
+        for (Cell word; next_cell(&words, &word); count++)
+            body.binary &= cell_is(word, "0") || cell_is(word, "1") || cell_is(word, "-1");
+        body.in_threes &= count == SIZES;
+        body.numbers += (double)count;
+    }
+    return body;
+}
+
+/* A table of three columns can start the same way. Its first line is then surely a header only if
+ * it fits the lines below and stands out from them. */
+static Verdict judge(const Opening *opening) {
     Cursor cursor = text_start(&opening->window);
     double sizes[SIZES];
     if (!read_header(&cursor, sizes))
-        return false;
+        return PLAIN;
     Cursor first = cursor;
     double width = sizes[INPUTS] + sizes[OUTPUTS], words = count_words(&first, 1);
-    bool fitting = is_paired(cursor, sizes) || words == width;
+    bool fitting = is_paired(cursor, sizes) || words == width, ended = opening->window.ended;
     if (fitting && (words != 3 || (width != 3 && sizes[OUTPUTS] != 3)))
-        return true;
-    Cursor second = cursor;
-    Record row;
-    bool unlike = next_words(&second, &row) && has_later_fraction(&row),
-         ended = opening->window.ended;
-    double found = count_words(&cursor, INFINITY), declared = sizes[ROWS] * width;
-    if (ended && found == declared)
-        return found > 0;
-    return fitting && found < declared && (unlike || !ended);
+        return FANN;
+    Body body = look_over(cursor);
+    double declared = sizes[ROWS] * width;
+    bool possible = (ended && body.numbers == declared) ||
+                    (fitting && (body.numbers < declared || body.binary));
+    if (body.numbers == 0 || !possible)
+        return PLAIN;
+    if (!body.in_threes || !ended)
+        return FANN;
+    if (opening->options->header != HEADER_GUESS)
+        return opening->options->header == HEADER_YES ? FANN : PLAIN;
+    return fitting && (body.fractional || body.binary) ? FANN : DOUBTFUL;
+}
+
+static bool is_fann(const Opening *opening) {
+    return judge(opening) != PLAIN;
 }
 
 static marq_status check_line(const Parser *parser, const Record *record, Error *error) {
@@ -91,13 +122,18 @@ static marq_status take_line(void *user, RecordKind kind, const Record *record, 
 }
 
 static marq_status open_fann(Source *source, Opening *opening, Error *error) {
+    if (judge(opening) == DOUBTFUL)
+        return BAD_INPUT(error,
+                         "%s: its first line could be a row, or the header of a FANN file that may "
+                         "be truncated: give --no-header or --header",
+                         source->path);
     Parser parser = {source, .options = opening->options};
     Cursor cursor = text_start(&opening->window);
     (void)read_header(&cursor, parser.sizes);
     parser.paired = is_paired(cursor, parser.sizes);
     source->description = "FANN's training format";
     source->marks_targets = true;
-    /* is_fann has seen at least one whole row, so these sizes are real. */
+    /* judge has seen at least one whole row, so these sizes are real. */
     int inputs = (int)parser.sizes[INPUTS], outputs = (int)parser.sizes[OUTPUTS];
     TRY(source_add_columns(source, inputs + outputs, error));
     source_number_columns(source, 0, inputs, false);

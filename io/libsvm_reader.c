@@ -79,9 +79,13 @@ static bool is_feature(const char *name) {
     return strncmp(name, FEATURE, strlen(FEATURE)) == 0;
 }
 
+static bool is_expected(const SourceOptions *options) {
+    return options->wanted_count && is_feature(*options->wanted);
+}
+
 /* For a model of such a file, one pair is proof enough. */
 static bool is_libsvm(const Opening *opening) {
-    bool expected = opening->options->wanted_count && is_feature(*opening->options->wanted);
+    bool expected = is_expected(opening->options);
     Cursor cursor = text_start(&opening->window);
     Record record;
     bool certain = false;
@@ -92,6 +96,50 @@ static bool is_libsvm(const Opening *opening) {
         certain |= verdict == CERTAIN;
     }
     return certain;
+}
+
+/* What the pairs of the first lines have in common. */
+typedef struct {
+    int pairs;  /* in each line, or -1 if that varies or a line has a comment or a query */
+    bool dense; /* the indices count up from 0 or 1 */
+    bool sorted;
+    bool timed; /* the values could be minutes or seconds */
+} Shape;
+
+static bool is_sixtieths(Cell value) {
+    return strspn(value.text, "0123456789") == 2 && *value.text < '6';
+}
+
+static void add_to_shape(Shape *shape, const Record *record, bool first) {
+    Cells words = cells_of(record, BLANKS);
+    int pairs = 0;
+    bool marked = false;
+    double index = 0, last = -1;
+    for (Cell word; next_cell(&words, &word);) {
+        marked |= *word.text == '#' || is_query(word);
+        if (!number_parse(word.text, index_length(word), '.', &index))
+            continue;
+        shape->dense &= pairs++ ? index == last + 1 : index <= 1;
+        shape->sorted &= index > last;
+        shape->timed &= is_sixtieths(value_of(word));
+        last = index;
+    }
+    shape->pairs = !marked && (first || pairs == shape->pairs) ? pairs : -1;
+}
+
+/* Whether the lines could as well be a table with columns of times or scores, such as 3:45 or 2:1.
+ */
+static bool is_doubtful(const Opening *opening) {
+    Shape shape = {.dense = true, .sorted = true, .timed = true};
+    Cursor cursor = text_start(&opening->window);
+    Record record;
+    int lines = 0;
+    for (; lines < TRIAL_LINES && next_words(&cursor, &record); lines++)
+        add_to_shape(&shape, &record, lines == 0);
+    if (lines < 2 || shape.pairs < 0 || is_expected(opening->options))
+        return false;
+    return shape.timed ? !shape.dense || shape.pairs == 1
+                       : !shape.dense && (shape.pairs == 1 || !shape.sorted);
 }
 
 static marq_status refuse_word(const Sparse *sparse, Cell word, int64_t line, const char *cause,
@@ -191,6 +239,11 @@ static marq_status make_columns(Sparse *sparse, Error *error) {
 }
 
 static marq_status open_libsvm(Source *source, Opening *opening, Error *error) {
+    if (is_doubtful(opening))
+        return BAD_INPUT(error,
+                         "%s could be a table of times or scores (give --delimiter) or in LIBSVM's "
+                         "format (end its first line with a comment, such as ' # libsvm')",
+                         source->path);
     Arena *arena = &source->reader->arena;
     Sparse *sparse = source->reader->state = TAKE(arena, Sparse, 1);
     int64_t *seen = TAKE(arena, int64_t, MAX_COLUMNS);

@@ -15,7 +15,13 @@ static void reads_fann(void **state) {
     READS("2 2 1\n0 0.5 1\n1 2 0\n", "_,_,>_/0,0.5,1/1,2,0");
     READS("2 1 1\n0 1\n1 2\n", "_,>_/0,1/1,2");
     READS("1 3 3\r\n0 1 0\r\n1 0 0", "_,_,_,>_,>_,>_/0,1,0,1,0,0");
-    READS("2 3 3\n0 1 0\n1 0 0\n", "_,_,_/2,3,3/0,1,0/1,0,0");
+    READS("2 3 3\n0 1 0\n1 0 0\n", "ERROR f is truncated*--delimiter*");
+    READS("2 3 3\n0 1 0\n1 0 0\n", "_,_,_/2,3,3/0,1,0/1,0,0", .header = HEADER_NO);
+    READS("2 2 1\n3 4 5\n6 7 8\n", "ERROR f: *FANN*--no-header or --header");
+    READS("2 2 1\n3 4 5\n6 7 8\n", "_,_,>_/3,4,5/6,7,8", .header = HEADER_YES);
+    READS("9 2 1\n3 4 5\n6 7 8\n", "ERROR f: *FANN*truncated*");
+    READS("1 4 2\n3 4.5 5\n6 7 8\n", "ERROR f: *FANN*");
+    READS("1 2 1\n3 4 5\n6 7 8\n", "_,_,_/1,2,1/3,4,5/6,7,8");
     READS("2 2 1\n0 0.5 1\n1 2 0\n", "_,_,_/2,2,1/0,0.5,1/1,2,0", .delimiter = ' ');
     READS("9999999999 2 1\n0 1\n1\n1 1\n", "ERROR f is truncated*9999999999 rows*holds 1 *");
     READS("1 2 1\n0 1\n1\n1 1\n0\n", "ERROR f, line 4: more than the 1 rows*");
@@ -24,7 +30,7 @@ static void reads_fann(void **state) {
     READS("2 2 1\n0 1\n1\n1 1\ninf\n", "ERROR f, line 5: 'inf' is infinite*");
     READS("5 2 1\n", "_,_,_/5,2,1");
     READS("3 2 1\n0 0.5 1\n1 2 0\n", "ERROR f is truncated*3 rows*holds 2*--delimiter*");
-    READS("3 2 1\n0.5 1 2\n", "_,_,_/3,2,1/0.5,1,2");
+    READS("3 2 1\n0.5 1 2\n", "_,_,_/3,2,1/0.5,1,2", .header = HEADER_NO);
 }
 
 static void reads_libsvm(void **state) {
@@ -35,8 +41,14 @@ static void reads_libsvm(void **state) {
           .wanted_count = 3);
     READS("1:12\n", "_,_,_,_/0,12,0,0", .wanted = WANTED, .wanted_count = 3);
     READS("1 12:30\n2 13:45\n3 09:05\n", "_,_:category/1,12:30/2,13:45/3,09:05");
+    READS("1 12:30 13:45\n2 11:15 14:10\n", "ERROR f could be a table*--delimiter*LIBSVM*");
+    READS("1 1:45.2\n2 1:50.7\n", "ERROR f could be a table*");
+    READS("1 2:1\n0 1:3\n", "ERROR f could be a table*");
+    READS("1 2:1 # libsvm\n0 1:3\n", "_,_,>_/0,1,1/3,0,0");
+    READS("1 1:12 2:30\n0 1:13 2:45\n", "_,_,>_/12,30,1/13,45,0");
+    READS("1 1:1 3:1\n0 2:1 3:1\n", "_,_,_,>_/1,0,1,1/0,1,1,0");
     READS("at,x\n2024-01-31 12:30,5\n2024-01-31 13:30,6\n", "at:identifier,x/0,5/0,6");
-    READS("1 1:1 2:1\n1 2:1 2:3\n", "ERROR f, line 2: '2:3' repeats an index*");
+    READS("1 1:1\n1 2:1 2:3\n", "ERROR f, line 2: '2:3' repeats an index*");
     READS("1 1:1 2:1\n1 1:2 2:\n", "ERROR f, line 2: '2:' is not index:value*");
     READS("1 1:1 2:1\n1:1\n", "ERROR f, line 2: this row has no label*");
     READS("1,2 1:1 2:1\n", "ERROR f, line 1: '1,2' is several labels*");
@@ -57,6 +69,8 @@ static void reads_esom(void **state) {
           "k:identifier,x,y/0,?,2/1,3,4");
     READS("% 2024\n% x y z\n1 2 3\n4 5 6\n", "x,y,z/1,2,3/4,5,6 NOTE*");
     READS("% 2\n1 0.5\n2 0.25\n", "_,_/1,0.5/2,0.25 NOTE*");
+    READS("% 2\n1 5\n2 0.25\n", "_,_/1,5/2,0.25 NOTE*");
+    READS("% 3\n7 5\n8 6\n7 2\n", "_,_/7,5/8,6/7,2 NOTE*");
     READS("% 2024\nx,y\n1,2\n", "x,y/1,2 NOTE*");
 }
 

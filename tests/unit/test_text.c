@@ -180,8 +180,51 @@ static void reads_gzip_and_standard_input(void **state) {
     assert_true(reads_as("-", (SourceOptions){0}, CLEAN));
     size_t size = 0;
     free(read_bytes("f.gz", &size));
+    file = gzopen("f.gz", "ab");
+    assert_true(gzputs(file, "5,6\n") > 0 && gzclose(file) == Z_OK);
+    assert_int_equal(truncate("f.gz", 512), 0);
+    assert_true(reads_as("f.gz", (SourceOptions){0}, CLEAN "/5,6"));
+    FILE *more = fopen("f.gz", "ab");
+    assert_true(fputs("7,8\n", more) >= 0 && fclose(more) == 0);
+    assert_true(reads_as("f.gz", (SourceOptions){0}, "ERROR f.gz: *added after the end*"));
     assert_int_equal(truncate("f.gz", (off_t)size - 6), 0);
     assert_true(reads_as("f.gz", (SourceOptions){0}, "ERROR f.gz: the gzip data is truncated"));
+}
+
+static void reads_fortran_exponents_without_a_letter(void **state) {
+    CHECK(CASE("0.1234-100 -.5000+101\n1.2345+300 2\n", "_,_/1.234e-101,-5e+100/1.2345e+300,2"),
+          CASE("x\n0.12E-05\n0.34-120\n", "x/1.2e-06/3.4e-121"),
+          CASE("x\n1\n2\n0.34-120\n", "x:mixed/*'0.34-120'*"),
+          CASE("x\n1\n2\n0.1234-10\n", "x:mixed/*"),
+          CASE("x,y\n0.0001-100,1\n0.5-100,2\n", "x:category,y/0.0001-100,1/0.5-100,2"));
+}
+
+static bool runs_backwards(const char *const *dates, int first, int step) {
+    char text[256];
+    (void)snprintf(text, sizeof text, "at;x\n%s;1\n%s;2\n%s;3\n", dates[first], dates[first + step],
+                   dates[first + 2 * step]);
+    write_text("f", text);
+    Source *source = NULL;
+    Error error;
+    assert_ok(source_open("f", &(SourceOptions){0}, &source, &error), error);
+    bool backwards = source->order == ORDER_BACKWARDS;
+    source_close(source);
+    return backwards;
+}
+
+static void sees_which_way_dates_run(void **state) {
+    static const char *const RISING[][3] = {
+        {"2023-12-31", "2024-1-5", "2024-01-05T00:00:00.5"},
+        {"30.01.2024", "31.01.2024", "01.02.2024"},
+        {"12/31/99", "1/1/00", "1/2/00"},
+        {"01/02/2024", "01/03/2024", "01/04/2024"},
+        {"30-Nov-23", "01-Dec-23", "01-Jan-24"},
+        {"March 31, 2024", "April 1, 2024", "May 1, 2024"},
+        {"1/2/2024 12:30 AM", "1/2/2024 9:15 AM", "1/2/2024 1:00 PM"},
+        {"9:59:59", "10:00:00", "10:00:01"}};
+    for (int i = 0; i < COUNT(RISING); i++)
+        if (runs_backwards(RISING[i], 0, 1) || !runs_backwards(RISING[i], 2, -1))
+            fail_msg("%s", RISING[i][0]);
 }
 
 static void write_repeated(const char *piece, int count) {
@@ -211,6 +254,8 @@ int main(void) {
                                        cmocka_unit_test(refuses_other_formats),
                                        cmocka_unit_test(converts_only_the_encoding_it_is_told),
                                        cmocka_unit_test(reads_gzip_and_standard_input),
+                                       cmocka_unit_test(reads_fortran_exponents_without_a_letter),
+                                       cmocka_unit_test(sees_which_way_dates_run),
                                        cmocka_unit_test(states_its_limits)};
     return RUN_IN_SCRATCH(tests);
 }
