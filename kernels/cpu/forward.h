@@ -6,16 +6,18 @@
 #include "core/model.h"
 #include "kernels/cpu/kernels.h"
 
-typedef struct {
+typedef struct Forward {
     const Model *model; /* a plain network, or an ensemble's member */
     double *scratch;    /* forward_scratch numbers, aligned to a line */
     double *packed;     /* what `pack` made of the weights, or NULL */
+    /* ForwardLoops.row, or a faster one that `pack` chose. */
+    const double *(*row)(const struct Forward *, const double *inputs);
 } Forward;
 
 /* For one row, a layer with few inputs is faster transposed, because its sums then need no adding
  * across a vector. The others use the model's own weights, which threads share. */
 static inline bool layer_is_packed(const Layer *layer) {
-    return layer->inputs <= 64 && layer->outputs > 2;
+    return layer->inputs <= (layer->outputs > 2 ? 64 : LINE);
 }
 
 static inline int64_t layer_packed_size(const Layer *layer) {
@@ -37,17 +39,25 @@ static inline int64_t forward_widest(const Network *network) {
     return round_up(widest + 1, LINE);
 }
 
-/* Two layers of a panel; or all layers of one row, and the derivatives by two of them. */
+/* The rows that go through together. Weights beyond the second cache are fetched for several panels
+ * at once, where the memory for those is of no account. */
+static inline int64_t forward_group(const Network *network) {
+    return network->weights > 1 << 17 && forward_widest(network) < 1 << 14 ? 4 * PANEL : PANEL;
+}
+
+/* Two layers of a group; or all layers of one row, and the derivatives by two of them. */
 static inline int64_t forward_scratch(const Network *network) {
     int64_t row = network->inputs + network->all_outputs + LINE * (network->depth + 1);
-    return larger(2 * PANEL * forward_widest(network), row + 2 * forward_widest(network));
+    return larger(2 * forward_group(network) * forward_widest(network),
+                  row + 2 * forward_widest(network));
 }
 
 struct ForwardLoops {
-    void (*pack)(const Forward *);
-    /* Both give the network's own outputs. Those of `row` lie in the scratch. */
+    void (*pack)(Forward *);
+    /* Both give the network's own outputs. Those of `row` lie in the scratch, and `rows` returns
+     * whether all its inputs were finite. */
     const double *(*row)(const Forward *, const double *inputs);
-    void (*rows)(const Forward *, const double *inputs, int64_t count, double *outputs);
+    bool (*rows)(const Forward *, const double *inputs, int64_t count, double *outputs);
     /* After `row`: the derivatives of one output by the scaled inputs, also in the scratch. */
     const double *(*slopes)(const Forward *, int output);
     bool (*finite)(const double *values, int64_t count);

@@ -8,7 +8,7 @@ enum { CACHED_CELLS = 1 << 13 };
 
 int64_t predictor_cached_rows(const Model *model) {
     return round_up(pieces(CACHED_CELLS, model->network.inputs + 4 * model->network.outputs),
-                    PANEL);
+                    forward_group(&model->network));
 }
 
 static void open_members(Predictor *predictor, Arena *arena) {
@@ -19,7 +19,8 @@ static void open_members(Predictor *predictor, Arena *arena) {
     double *scratch = TAKE(arena, double, size);
     predictor->members = TAKE(arena, Forward, model_members(model));
     for (int m = 0; predictor->members && m < model_members(model); m++)
-        predictor->members[m] = (Forward){model_member(model, m), .scratch = scratch};
+        predictor->members[m] =
+            (Forward){model_member(model, m), scratch, .row = predictor->loops->row};
 }
 
 marq_status predictor_open(Predictor *predictor, const Model *model, Backend *backend,
@@ -74,8 +75,8 @@ static void add_member(Predictor *predictor, int m, const double *outputs, int64
 static marq_status run_member(Predictor *predictor, int m, const RowSet *rows, Error *error) {
     const Model *member = model_member(predictor->model, m);
     if (!predictor->backend) {
-        predictor->loops->rows(&predictor->members[m], rows->inputs, rows->count,
-                               predictor->outputs);
+        predictor->saw_gaps |= !predictor->loops->rows(&predictor->members[m], rows->inputs,
+                                                       rows->count, predictor->outputs);
         return MARQ_OK;
     }
     scaling_of_inputs(member, rows, predictor->inputs);
@@ -93,5 +94,5 @@ marq_status predictor_run(Predictor *predictor, const RowSet *rows, Error *error
 
 void predictor_run_row(Predictor *predictor, const double *inputs) {
     for (int m = 0; m < model_members(predictor->model); m++)
-        add_member(predictor, m, predictor->loops->row(&predictor->members[m], inputs), 1);
+        add_member(predictor, m, predictor->members[m].row(&predictor->members[m], inputs), 1);
 }

@@ -13,7 +13,9 @@ typedef struct {
     /* The results, each rows x outputs, in the units of the model's own output scaling. */
     double *mean, *deviation;
     const ForwardLoops *loops;
-    Forward *members; /* only without a back end */
+    /* These two are only without a back end. */
+    Forward *members;
+    bool saw_gaps; /* predictor_run sets it at an input that is NaN or infinite */
 } Predictor;
 
 marq_status predictor_open(Predictor *predictor, const Model *model, Backend *backend,
@@ -34,7 +36,7 @@ void predictor_run_row(Predictor *predictor, const double *inputs);
 /* The same, but the mean is returned, and may lie elsewhere. */
 static inline const double *predictor_row(Predictor *predictor, const double *inputs) {
     if (!predictor->model->member_count)
-        return predictor->loops->row(predictor->members, inputs);
+        return predictor->members->row(predictor->members, inputs);
     predictor_run_row(predictor, inputs);
     return predictor->mean;
 }

@@ -197,16 +197,26 @@ marq_status marq_jacobian_row(marq_predictor *predictor, const double *inputs, d
                : refuse_overflow(predictor, 0, "a derivative");
 }
 
+static marq_status code_rows(marq_predictor *predictor, int64_t first, int64_t count,
+                             const double *inputs) {
+    for (int64_t n = 0; n < count; n++)
+        TRY(code_row(predictor, first + n, inputs + n * predictor->inputs.count, n));
+    return MARQ_OK;
+}
+
 static marq_status predict_chunk(marq_predictor *predictor, int64_t first, int64_t count,
                                  const double *inputs, double *outputs) {
     Predictor *network = &predictor->predictor;
     Decoder decoder = predictor->decoder;
-    int64_t in = predictor->signature.input_count, out = predictor->signature.output_count;
-    bool plain = !predictor->coded && network->loops->finite(inputs, count * in);
-    for (int64_t n = 0; !plain && n < count; n++)
-        TRY(code_row(predictor, first + n, inputs + n * in, n));
+    int64_t out = predictor->signature.output_count;
+    if (predictor->coded)
+        TRY(code_rows(predictor, first, count, inputs));
+    network->saw_gaps = false;
     RowSet rows = {count, .inputs = predictor->coded ? predictor->coded : (double *)inputs};
     TRY(predictor_run(network, &rows, &predictor->error));
+    /* Numbers need no coding, and are checked only when there is cause. */
+    if (network->saw_gaps && !predictor->coded)
+        TRY(code_rows(predictor, first, count, inputs));
     for (int64_t n = 0, at = 0; n < count; n++, at += decoder.outputs)
         if (!decode(&decoder, network->mean + at, network->deviation + at, outputs + n * out))
             return refuse_overflow(predictor, first + n, "the prediction");

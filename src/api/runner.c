@@ -138,3 +138,12 @@ void runner_outputs(const Runner *runner, Worker *worker, const RowSet *block, i
     worker->mean = worker->predictor.mean;
     worker->deviation = worker->predictor.deviation;
 }
+
+bool runner_saw_gaps(Runner *runner) {
+    bool any = false;
+    for (Worker *worker = runner->workers; worker < runner->workers + runner->threads; worker++) {
+        any |= worker->predictor.saw_gaps;
+        worker->predictor.saw_gaps = false;
+    }
+    return any;
+}

@@ -47,5 +47,7 @@ marq_status runner_share(Runner *runner, int64_t rows, double row_work, Errand *
 marq_status runner_begin(Runner *runner, const RowSet *block, Error *error);
 void runner_outputs(const Runner *runner, Worker *worker, const RowSet *block, int64_t first,
                     int64_t count);
+/* Whether the workers have met an input that is not finite, since this was last asked. */
+bool runner_saw_gaps(Runner *runner);
 
 #endif

@@ -35,7 +35,7 @@ bool slopes_at(Slopes *slopes, const double *coded, double *jacobian) {
     int values = layout_values(model), doubled = values - model->network.outputs;
     memset(jacobian, 0, values * width * sizeof *jacobian);
     for (int m = 0; m < model_members(model); m++) {
-        predictor->loops->row(&predictor->members[m], coded);
+        predictor->members[m].row(&predictor->members[m], coded);
         for (int k = doubled; k < values; k++)
             add_output(slopes, &predictor->members[m], k - doubled, jacobian + k * width);
     }

@@ -191,35 +191,8 @@ static marq_status catch_up(Stream *stream, int64_t first, Error *error) {
     return sheet_scan_rows(sheet, from, first - from, visit_past, stream, error);
 }
 
-static marq_status check_finite(void *user, Worker *worker, int64_t first, int64_t count) {
-    const Stream *stream = user;
-    int64_t width = stream->model->core.network.inputs;
-    const double *cells = stream->block.inputs + first * width;
-    (void)worker;
-    return usable_kernels(0)->forward->finite(cells, count * width) ? MARQ_OK : MARQ_BAD_INPUT;
-}
-
-/* The caller's rows need no coding if they are just the model's inputs, and all finite numbers. */
-static bool borrow_block(Stream *stream, Error *error) {
-    const Model *model = &stream->model->core;
-    const marq_data *data = stream->sheet.data;
-    if (data->path || stream->with_targets || stream->carried.count || model_is_series(model) ||
-        data->input_count != model->input_count)
-        return false;
-    for (int i = 0; i < model->input_count; i++)
-        if (stream->placement.inputs[i] != i || model->inputs[i].category_count)
-            return false;
-    RowSet *block = &stream->block;
-    block->inputs = (double *)data->inputs + block->first * data->input_count;
-    return runner_share(&stream->runner, block->count, 8.0 * data->input_count, check_finite,
-                        stream, error) == MARQ_OK;
-}
-
 static marq_status read_block(Stream *stream, int64_t first, int64_t count, Error *error) {
     RowSet *room = &stream->room;
-    stream->block = (RowSet){count, .first = first};
-    if (borrow_block(stream, error))
-        return MARQ_OK;
     if (room->count == 0) {
         room->count = stream->capacity;
         set_take(room, &stream->model->core.network, stream->coder.weight != NULL, &stream->arena);
@@ -233,12 +206,39 @@ static marq_status read_block(Stream *stream, int64_t first, int64_t count, Erro
     return sheet_scan_rows(&stream->sheet, first, count, visit_own, stream, error);
 }
 
+/* Whether the caller's rows are just the numbers that the workers take. */
+static bool is_coded(const Stream *stream) {
+    const Model *model = &stream->model->core;
+    const marq_data *data = stream->sheet.data;
+    if (data->path || stream->with_targets || stream->carried.count || stream->runner.backend ||
+        model_is_series(model) || data->input_count != model->input_count)
+        return false;
+    for (int i = 0; i < model->input_count; i++)
+        if (stream->placement.inputs[i] != i || model->inputs[i].category_count)
+            return false;
+    return true;
+}
+
+/* Such rows are read again only to count what is missing, and to refuse what is infinite. */
+static marq_status produce_in_place(Stream *stream, Handler handler, int64_t first, int64_t count,
+                                    Bytes *product) {
+    const marq_data *data = stream->sheet.data;
+    stream->block =
+        (RowSet){count, first, .inputs = (double *)data->inputs + first * data->input_count};
+    marq_status status = handler.produce(handler.user, product);
+    if (runner_saw_gaps(&stream->runner))
+        TRY(read_block(stream, first, count, &stream->context->error));
+    return status;
+}
+
 /* Past the last row, the product is empty. */
 static marq_status produce(Stream *stream, Handler handler, int64_t first, Bytes *product) {
     int64_t count = smaller(stream->capacity, stream->sheet.first + stream->sheet.count - first);
     product->size = 0;
     if (count <= 0)
         return MARQ_OK;
+    if (is_coded(stream))
+        return produce_in_place(stream, handler, first, count, product);
     TRY(read_block(stream, first, count, &stream->context->error));
     return handler.produce(handler.user, product);
 }

@@ -3,3 +3,6 @@ foreach(name operations steps)
   target_link_libraries(${name} PRIVATE marq_train)
   set_target_properties(${name} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
 endforeach()
+
+add_library(predict_driver MODULE predict_driver.c)
+target_link_libraries(predict_driver PRIVATE marq)

@@ -111,7 +111,7 @@ INLINE Pair pair_after(const PairSide *side, Pair pair) {
     return (Pair){pair.left + 1, side->right};
 }
 
-static inline void form_pairs(const PairRun *shared) {
+static void form_pairs(const PairRun *shared) {
     PairRun run = *shared;
     Pair pair = pair_at(run.side, run.first);
     for (int p = 0; p < run.count; p++, pair = pair_after(run.side, pair)) {

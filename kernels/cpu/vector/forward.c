@@ -1,77 +1,11 @@
-/* The table of forward.h. Many rows go a panel at a time, as in training. One row has no such
- * panel, so its vectors run along a layer's neurons or along their inputs. */
-#include "kernels/cpu/forward.h"
-
-#include "kernels/cpu/vector/team.h"
-#include "kernels/loss.h"
+/* The table of forward.h. One row cannot fill a vector, as a panel does, so here vectors run along
+ * a layer's neurons or along their inputs. */
+#include "kernels/cpu/vector/forward_panels.h"
 
 enum { TOGETHER = 4 }; /* sums that are formed at once, to hide their latency */
 
-static void scale_panel(const Model *model, double *cells) {
-    for (int i = 0; i < model->network.inputs; i++, cells += PANEL) {
-        double centre = model->input_scaling.centre[i], spread = model->input_scaling.spread[i];
-        double fill = model->fill[i];
-#pragma omp simd
-        for (int r = 0; r < PANEL; r++)
-            cells[r] = scaled_value(isnan(cells[r]) ? fill : cells[r], centre, spread);
-    }
-}
-
-static void layer_of_panel(const Layer *layer, const double *weights, double *in, double *out) {
-    for (int r = 0; r < PANEL; r++)
-        in[layer->inputs * PANEL + r] = 1;
-    Product product = {.matrix = weights + layer->first_weight,
-                       .down = layer->inputs + 1,
-                       .across = 1,
-                       .outputs = layer->outputs,
-                       .inputs = layer->inputs + 1,
-                       .in = in,
-                       .out = out,
-                       .finish = FINISH_ACTIVATE,
-                       .activation = layer->activation};
-    multiply(&product, PANEL, PANEL);
-}
-
-static void run_panel(const Forward *forward, const double *inputs, int count, double *outputs) {
-    const Network *network = &forward->model->network;
-    double *halves[] = {forward->scratch, forward->scratch + PANEL * forward_widest(network)};
-    team_load(&(Tile){PANEL, .stride = PANEL}, halves[0], network->inputs, inputs,
-              (Batch){.count = count});
-    scale_panel(forward->model, halves[0]);
-    for (int l = 0; l < network->depth; l++)
-        layer_of_panel(&network->layer[l], forward->model->weights, halves[l % 2],
-                       halves[1 - l % 2]);
-    double *last = halves[network->depth % 2];
-    OutputStage stage = output_stage(network, PANEL);
-    for (int r = 0; r < count && stage.activation.kind == MARQ_SOFTMAX; r++)
-        output_activate(stage, last + r);
-    for (int k = 0; k < stage.count; k++)
-        for (int r = 0; r < count; r++)
-            outputs[r * stage.count + k] = last[k * PANEL + r];
-}
-
-static void run_rows(const Forward *forward, const double *inputs, int64_t count, double *outputs) {
-    const Network *network = &forward->model->network;
-    for (int64_t n = 0; n < count; n += PANEL)
-        run_panel(forward, inputs + n * network->inputs, (int)smaller(PANEL, count - n),
-                  outputs + n * network->outputs);
-}
-
 INLINE int padded(int count) {
     return (count + LINE - 1) & -LINE;
-}
-
-/* A packed layer has its biases, and then the weights from each input. */
-static void pack(const Forward *forward) {
-    const Network *network = &forward->model->network;
-    double *packed = forward->packed;
-    for (const Layer *layer = network->layer; layer < network->layer + network->depth; layer++) {
-        const double *weight = forward->model->weights + layer->first_weight;
-        for (int j = 0; j < layer->outputs && layer_is_packed(layer); j++)
-            for (int i = 1; i <= layer->inputs + 1; i++)
-                packed[i % (layer->inputs + 1) * padded(layer->outputs) + j] = *weight++;
-        packed += layer_packed_size(layer);
-    }
 }
 
 /* A sum of `count` rows of a matrix, each times its factor, and of `start` unless that is NULL. */
@@ -143,28 +77,33 @@ INLINE void dot_layer(const Layer *layer, const double *weights, const double *i
         dot_neurons(weights + j * stride, layer->inputs, in, 1, out + j);
 }
 
-INLINE void activate_as(marq_activation kind, const Layer *layer, double *values) {
+INLINE void activate_as(marq_activation kind, const Layer *layer, int count, double *values) {
     Activation f = {kind, layer->activation.slope, layer->activation.amplitude};
-    for (const double *end = values + layer->outputs; values < end; values += LANES)
+    for (const double *end = values + count; values < end; values += LANES)
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++)
             values[lane] = activate(f, values[lane]);
 }
 
-INLINE void activate_row(const Network *network, const Layer *layer, double *values) {
+INLINE void activate_row(const Network *network, const Layer *layer, int count, double *values) {
     marq_activation kind = layer->activation.kind;
     if (kind == MARQ_TANH)
-        activate_as(MARQ_TANH, layer, values);
+        activate_as(MARQ_TANH, layer, count, values);
     else if (kind == MARQ_LINEAR)
         return;
     else if (kind == MARQ_LOGISTIC)
-        activate_as(MARQ_LOGISTIC, layer, values);
+        activate_as(MARQ_LOGISTIC, layer, count, values);
     else if (kind == MARQ_RELU)
-        activate_as(MARQ_RELU, layer, values);
+        activate_as(MARQ_RELU, layer, count, values);
     else if (kind == MARQ_BIPOLAR)
-        activate_as(MARQ_BIPOLAR, layer, values);
+        activate_as(MARQ_BIPOLAR, layer, count, values);
     else
         output_activate(output_stage(network, 1), values);
+}
+
+INLINE double scaled_input(const Model *model, int i, double raw) {
+    return scaled_value(__builtin_expect(isnan(raw), 0) ? model->fill[i] : raw,
+                        model->input_scaling.centre[i], model->input_scaling.spread[i]);
 }
 
 INLINE void scale_row(const Model *model, const double *inputs, double *cells) {
@@ -192,10 +131,47 @@ static const double *run_row(const Forward *forward, const double *inputs) {
         } else {
             dot_layer(layer, forward->model->weights + layer->first_weight, in, out);
         }
-        activate_row(network, layer, out);
+        activate_row(network, layer, layer->outputs, out);
         in = out;
     }
     return in;
+}
+
+/* The same where every layer is packed, and fits one vector. Such a network is all latency, and
+ * with so few instructions the processor can start on the next row meanwhile. */
+static const double *run_narrow_row(const Forward *forward, const double *inputs) {
+    const Model *model = forward->model;
+    const Layer *layer = model->network.layer, *last = layer + model->network.depth - 1;
+    const double *packed = forward->packed;
+    double *values = forward->scratch + padded(layer->inputs);
+    Vector sums = load(packed);
+    for (int i = 0; i < layer->inputs; i++)
+        sums += scaled_input(model, i, inputs[i]) * load(packed += LINE);
+    for (;; layer++, values += LINE) {
+        store(values, sums);
+        activate_row(&model->network, layer, LANES, values);
+        if (layer == last)
+            return values;
+        sums = load(packed += LINE);
+        for (int i = 0; i < layer->outputs; i++)
+            sums += values[i] * load(packed += LINE);
+    }
+}
+
+/* A packed layer has its biases, and then the weights from each input. */
+static void pack(Forward *forward) {
+    const Network *network = &forward->model->network;
+    double *packed = forward->packed;
+    bool narrow = true;
+    for (const Layer *layer = network->layer; layer < network->layer + network->depth; layer++) {
+        const double *weight = forward->model->weights + layer->first_weight;
+        for (int j = 0; j < layer->outputs && layer_is_packed(layer); j++)
+            for (int i = 1; i <= layer->inputs + 1; i++)
+                packed[i % (layer->inputs + 1) * padded(layer->outputs) + j] = *weight++;
+        packed += layer_packed_size(layer);
+        narrow &= layer_is_packed(layer) && layer->inputs <= LINE && layer->outputs <= LANES;
+    }
+    forward->row = narrow ? run_narrow_row : run_row;
 }
 
 /* From the derivatives by the sums of `count` neurons, from `first`, to those by their inputs. */
@@ -256,14 +232,6 @@ static const double *run_slopes(const Forward *forward, int output) {
         deltas = below, below = spent;
         first = 0, count = layer->inputs;
     }
-}
-
-static bool all_finite(const double *values, int64_t count) {
-    int64_t wild = 0;
-#pragma omp simd reduction(| : wild)
-    for (int64_t i = 0; i < count; i++)
-        wild |= !(fabs(values[i]) <= DBL_MAX);
-    return !wild;
 }
 
 const ForwardLoops FORWARD_LOOPS = {pack, run_row, run_rows, run_slopes, all_finite};
