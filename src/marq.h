@@ -429,7 +429,7 @@ MARQ_API const char *marq_predictor_message(const marq_predictor *predictor);
 typedef struct {
     const char *name;
     int lag; /* of an input or past target of a time series: how many rows back */
-    /* Unless the count is 0, the number is an index into these. */
+    /* Unless the count is 0, the number is an index into these, even if they are numerals. */
     int category_count;
     const char *const *categories;
 } marq_column;

@@ -2,8 +2,9 @@
 """Times prediction: single rows against FANN, arrays against onnxruntime, and the command.
 
 A shape is the widths and perhaps an activation, such as 10-25-1 or 784-800-10:relu. Every peer runs
-the same weights, and its results are checked. marq's times include its scaling and its checks, which
-the peers are spared. Times are the best of a few rounds: of the CPU on one thread, else of the wall.
+the same weights, and its results are checked. FANN and the bare ONNX layers are spared the scaling
+and the missing values, which marq and its exported graph deal with.
+Times are the best of a few rounds: of the CPU on one thread, else of the wall.
 
     predict.py build --threads 1 16
     predict.py build --only rows --shapes 6-12-2
@@ -141,7 +142,7 @@ def time_rows(bench: Bench, shape: str) -> None:
 
 def onnx_model(network: Network, kind: type[np.floating]) -> bytes:
     onnx = importlib.import_module("onnx")
-    make, nodes, constants, last = onnx.helper, [], [], "x"
+    make, nodes, constants, last = onnx.helper, [], [], "inputs"
     for n, (weights, bias) in enumerate(network.layers):
         for name, array in [(f"w{n}", weights.T), (f"b{n}", bias)]:
             constants.append(onnx.numpy_helper.from_array(array.astype(kind), name))
@@ -150,25 +151,24 @@ def onnx_model(network: Network, kind: type[np.floating]) -> bytes:
             nodes.append(make.make_node(name, [last], [last := f"a{n}"]))
         nodes.append(make.make_node("Gemm", [last, f"w{n}", f"b{n}"], [last := f"z{n}"]))
     element = make.np_dtype_to_tensor_dtype(np.dtype(kind))
-    ends = [[make.make_tensor_value_info(name, element, [None, None])] for name in ("x", last)]
+    ends = [[make.make_tensor_value_info(name, element, [None, None])] for name in ("inputs", last)]
     graph = make.make_graph(nodes, "peer", *ends, constants)
     model = make.make_model(graph, ir_version=8, opset_imports=[make.make_opsetid("", 17)])
     return bytes(model.SerializeToString())
 
 
 def onnx_runs(
-    network: Network, inputs: NDArray[np.floating], outputs: Table, threads: int
+    model: bytes, inputs: NDArray[np.floating], outputs: Table, threads: int
 ) -> list[Callable[[], object]]:
     """All rows at once, and in pieces that stay in the cache. The faster one counts."""
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
-    model = onnx_model(network, inputs.dtype.type)
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def run(step: int) -> list[Table]:
         starts = range(0, len(inputs), step)
-        return [session.run(None, {"x": inputs[at : at + step]})[0] for at in starts]
+        return [session.run(None, {"inputs": inputs[at : at + step]})[0] for at in starts]
 
     outputs[:] = run(len(inputs))[0]
     return [partial(run, len(inputs)), partial(run, 1024 * threads)]
@@ -176,18 +176,25 @@ def onnx_runs(
 
 def time_arrays(bench: Bench, shape: str) -> None:
     network = Network(bench, shape)
+    bench.marq("export", network.path, "-o", bench.folder / "model.onnx")
+    graphs: list[tuple[bytes, type[np.floating]]] = [
+        ((bench.folder / "model.onnx").read_bytes(), np.float64),
+        *((onnx_model(network, kind), kind) for kind in (np.float64, np.float32)),
+    ]
     for threads in bench.threads:
         rows = min(1_000_000, network.rows_for(threads * 3e8) + 256 * threads)
         inputs = network.inputs(rows)
-        outputs = [np.full((rows, network.widths[-1]), np.nan) for _ in range(3)]
+        outputs = [np.full((rows, network.widths[-1]), np.nan) for _ in range(4)]
         bulk = partial(bench.driver.driver_bulk, address(inputs), rows, address(outputs[0]))
-        runs = [partial(bulk, threads), *onnx_runs(network, inputs, outputs[1], threads)]
-        runs += onnx_runs(network, inputs.astype(np.float32), outputs[2], threads)
+        runs: list[Callable[[], object]] = [partial(bulk, threads)]
+        for (model, kind), output in zip(graphs, outputs[1:], strict=True):
+            runs += onnx_runs(model, inputs.astype(kind), output, threads)
         ours, *peer = best_seconds(runs, threads)
-        check(outputs, [1e-12, 1e-4])
-        seconds = [ours, min(peer[:2]), min(peer[2:])]
+        check(outputs, [1e-12, 1e-12, 1e-4])
+        seconds = [ours, *map(min, peer[::2], peer[1::2])]
         times = "".join(f"{1e9 * each / rows:12.1f}" for each in seconds)
-        print(f"{shape:22}{threads:<12}{times}{seconds[1] / ours:8.2f}", flush=True)
+        ratios = "".join(f"{each / ours:8.2f}" for each in seconds[1:3])
+        print(f"{shape:22}{threads:<4}{times}{ratios}", flush=True)
 
 
 def time_once(bench: Bench, *words: object) -> str:
@@ -216,7 +223,11 @@ def time_command(bench: Bench, shape: str) -> None:
 
 PARTS = {
     "rows": (time_rows, "ns a row: marq_predict_row, FANN float and double; the faster over ours"),
-    "arrays": (time_arrays, "threads; ns a row: marq_predict, onnxruntime float64, float32; ratio"),
+    "arrays": (
+        time_arrays,
+        "threads; ns a row: marq_predict, onnxruntime on the exported graph, on "
+        "the bare layers, and on those in float32; the two in float64 over ours",
+    ),
     "command": (time_command, "threads, rows; seconds (CPU seconds) from HDF5, and from CSV"),
 }
 

@@ -11,6 +11,14 @@ add_test(NAME resume_2_ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLA
 set_tests_properties(resume resume_2_ranks PROPERTIES LABELS e2e TIMEOUT 600
                      ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1")
 
+marq_test_program(embedding_test "marq;pthread" embedding.c)
+target_compile_definitions(embedding_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/unit/fixtures")
+marq_test_program(communicator_test "marq;MPI::MPI_C" communicator.c)
+add_test(NAME embedding COMMAND embedding_test)
+add_test(NAME communicator COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 $<TARGET_FILE:communicator_test>)
+set_tests_properties(embedding communicator PROPERTIES LABELS e2e TIMEOUT 300
+                     ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1")
+
 # The python3 on PATH may be a private one that cannot see the system's packages.
 foreach(candidate ${Python3_EXECUTABLE} python3 /usr/bin/python3)
   execute_process(COMMAND ${candidate} -c "import h5py, numpy, pytest" RESULT_VARIABLE failed

@@ -1,0 +1,70 @@
+/* The caller's own communicator. Of three ranks, two do one job while the third does another. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <math.h>
+#include <mpi.h>
+#include <string.h>
+
+#include "marq.h"
+
+enum { ROWS = 90 };
+
+/* The line y = slope x, of which each rank gives its share. Returns the fitted slope. */
+static double fit_line(marq_context *context, double slope) {
+    double x[ROWS], y[ROWS], one = 1, fitted = NAN;
+    int count = ROWS / marq_ranks(context);
+    for (int n = 0; n < count; n++)
+        y[n] = slope * (x[n] = sin(n + count * marq_rank(context)));
+    marq_data data = {
+        .rows = count, .input_count = 1, .target_count = 1, .inputs = x, .targets = y};
+    marq_settings settings = marq_defaults();
+    settings.hidden = "none";
+    settings.regularization = 0;
+    marq_model *model = NULL;
+    marq_predictor *predictor = NULL;
+    marq_scores scores;
+    assert_int_equal(marq_train(context, &data, &settings, &model, NULL), MARQ_OK);
+    assert_int_equal(marq_evaluate(context, model, &data, NULL, &scores), MARQ_OK);
+    assert_int_equal(scores.rows, ROWS);
+    assert_int_equal(marq_predictor_open(model, 0, &predictor), MARQ_OK);
+    assert_int_equal(marq_jacobian_row(predictor, &one, NULL, &fitted), MARQ_OK);
+    marq_predictor_close(predictor);
+    marq_free(model);
+    return fitted;
+}
+
+static void groups_train_apart(void **state) {
+    int rank = 0;
+    MPI_Comm group;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_split(MPI_COMM_WORLD, rank > 0, -rank, &group);
+    marq_context *context = NULL;
+    assert_int_equal(marq_open_on(&context, MPI_Comm_c2f(group)), MARQ_OK);
+    MPI_Comm_free(&group);
+    assert_int_equal(marq_ranks(context), rank > 0 ? 2 : 1);
+    assert_int_equal(marq_rank(context), rank == 1);
+    double slope = rank > 0 ? 3 : -5;
+    assert_true(fabs(fit_line(context, slope) - slope) < 1e-5);
+    marq_close(context);
+}
+
+static void no_communicator_is_refused(void **state) {
+    marq_context *context = NULL;
+    assert_int_equal(marq_open_on(&context, MPI_Comm_c2f(MPI_COMM_NULL)), MARQ_BAD_INPUT);
+    assert_true(marq_should_report(context));
+    assert_non_null(strstr(marq_message(context), "communicator"));
+    marq_close(context);
+}
+
+int main(void) {
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(groups_train_apart),
+                                       cmocka_unit_test(no_communicator_is_refused)};
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    MPI_Finalize();
+    return failures;
+}
