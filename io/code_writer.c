@@ -10,7 +10,7 @@
 #include "templates.h"
 
 /* A compiler needs gigabytes for this many. */
-enum { MAX_CODE_WEIGHTS = 20000000 };
+enum { MAX_CODE_WEIGHTS = 10000000 };
 /* Half of what Linux gives a thread. Larger work arrays must be the caller's. */
 enum { MAX_STACK_BYTES = 4 << 20 };
 

@@ -51,6 +51,8 @@ const char *next_group(const char *group) {
 static void print_option(const marq_option *option) {
     int column = option_has_letter(option) ? printf("  -%c, ", *option->name) : printf("  ");
     column += printf("--%s %s", option->name, option->value ? option->value : "");
+    if (column > HELP_COLUMN)
+        column = printf("\n") - 1;
     char text[OPTION_TEXT_SIZE];
     print_wrapped(column, option_text(option, text));
 }

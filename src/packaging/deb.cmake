@@ -25,9 +25,9 @@ set(CPACK_DEBIAN_MAIN_DESCRIPTION
 
 if(TARGET marq-cuda)
   list(APPEND CPACK_COMPONENTS_ALL cuda)
-  # CUDA is often installed without dpkg. These are NVIDIA's names, and then the distributions'.
+  # dpkg-shlibdeps misses a CUDA that dpkg did not install. These are NVIDIA's names for it.
   set(cuda ${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
-  set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS "cuda-libraries-${cuda} | nvidia-cuda-toolkit, libnccl2")
+  set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS "cuda-libraries-${cuda}, libnccl2")
   set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "marq (= ${PROJECT_VERSION})")
   set(CPACK_DEBIAN_CUDA_DESCRIPTION
       "The back end for NVIDIA GPUs. It needs a driver and CUDA ${CUDAToolkit_VERSION_MAJOR}.")

@@ -22,7 +22,7 @@ install(TARGETS marq EXPORT marq INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR
 install(TARGETS marq_blas DESTINATION ${CMAKE_INSTALL_LIBDIR}/${modules})
 install(FILES src/marq.h TYPE INCLUDE)
 if(TARGET marq-cuda)
-  set_target_properties(marq-cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(marq-cuda PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
   install(TARGETS marq-cuda DESTINATION ${CMAKE_INSTALL_LIBDIR}/${modules} COMPONENT cuda)
 endif()
 
