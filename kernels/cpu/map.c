@@ -109,9 +109,15 @@ static void gather(Backend *backend, const DeviceMap *map, int64_t count) {
         *map->travel += chore.of[part].travel;
 }
 
+/* A large map is smoothed in slices, so that it can be given up. */
+enum { MOST_SLICES = 1000, SLICE_WORK = 1 << 28 };
+
 static void smooth_part(void *job, int part) {
     const Chore *chore = job;
-    chore->loops->smooth(chore->map, chore->stage, part, chore->split.parts);
+    int slices = (int)fmin(MOST_SLICES, ceil(chore->split.work / SLICE_WORK));
+    for (int slice = 0; slice < slices && !crew_gives_up(&chore->crew); slice++)
+        chore->loops->smooth(chore->map, chore->stage, part * slices + slice,
+                             chore->split.parts * slices);
 }
 
 static void smooth(Backend *backend, const DeviceMap *map) {

@@ -16,7 +16,7 @@
 
 /* Text is large if it has this many cells for each second between checkpoints. Parsing it again
  * would then cost a few percent of an interval. */
-static const double CELLS_PER_SECOND = 1e6, LEAST_CELLS = 1e5;
+static const double CELLS_PER_SECOND = 4e6, LEAST_CELLS = 1e5;
 enum { PIPE_WAIT_MILLISECONDS = 200 };
 
 static void add_stamp(const char *path, char source[SOURCE_SIZE]) {
@@ -39,6 +39,17 @@ static bool is_piped_again(const marq_context *context, const marq_data *data) {
            poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_WAIT_MILLISECONDS) >
                0 &&
            ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0;
+}
+
+/* A dataset must have inputs, so a series without any is saved as if its targets were those. */
+static void find_series(const char *path, SavedRows *saved) {
+    Source *source = NULL;
+    Error later; /* when it is read */
+    if (source_open(path, &(SourceOptions){.threads = 1}, &source, &later) != MARQ_OK)
+        return;
+    if (!columns_marked(source))
+        (void)snprintf(saved->series, NUMBER_SIZE, "1:%d", source->column_count);
+    source_close(source);
 }
 
 static void survey(const Training *training, const char *held, bool usable, SavedRows *saved) {
@@ -64,6 +75,8 @@ marq_status saved_rows_open(Training *training, const char *path, const json_t *
     *saved = (SavedRows){.wanted = !origin, .exist = held != NULL};
     if (marq_rank(context) == 0)
         survey(training, held, finished || access(path, F_OK) == 0, saved);
+    if (saved->stand_in && !finished)
+        find_series(path, saved);
     comm_broadcast(context->comm, saved, sizeof *saved);
     saved->data.path = path;
     if (saved->stand_in && !finished)
@@ -83,7 +96,7 @@ const marq_data *saved_rows_redirect(const SavedRows *saved, const marq_data *da
     for (const char *const *name = APPLIED; *name; name++)
         settings_reset(settings, option_find(*name));
     if (!settings_decline_target(settings))
-        settings->target = NULL;
+        settings->target = *saved->series && !settings->map ? saved->series : NULL;
     if (settings->group)
         settings->group = settings->weights ? "2:2" : "1:1";
     if (settings->weights)
@@ -104,9 +117,14 @@ static marq_status copy_rows(Training *training, Placement placement) {
         places[count++] = group;
     memcpy(places + count, placement.inputs, inputs * sizeof *places);
     placement.inputs = places;
+    count += inputs;
+    if (count == 0) {
+        count = placement.target_count;
+        placement = (Placement){.inputs = placement.targets};
+    }
     if (training->saved.folder)
         (void)mkdir(training->saved.folder, 0777); /* if it fails, so does the copy */
-    return convert_sheet(training->context, sheet, placement, count + inputs, MARQ_AUTO,
+    return convert_sheet(training->context, sheet, placement, count, MARQ_AUTO,
                          training->saved.data.path);
 }
 

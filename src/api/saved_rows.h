@@ -4,6 +4,7 @@
 #define MARQ_API_SAVED_ROWS_H
 
 #include "api/coder.h"
+#include "io/number.h"
 
 enum { SOURCE_SIZE = 128 };
 
@@ -12,6 +13,7 @@ typedef struct {
     marq_data data;           /* the copy */
     const char *folder;       /* to make for it, or NULL */
     char source[SOURCE_SIZE]; /* what shows, without reading it, that the input is unchanged */
+    char series[NUMBER_SIZE]; /* its columns, if none is marked as a target: "1:3" */
     bool wanted;              /* if the input calls for it */
     bool exist;               /* this run or the one that it resumes has saved them */
     bool stand_in;            /* for the input, which is not read */

@@ -166,7 +166,7 @@ static marq_status keep_ensemble(Study *study) {
 /* The folder's own description has settled all else that the refit depends on. */
 static marq_status find_earlier_refit(Study *study) {
     Training *training = &study->training;
-    json_t *origin = json_pack("{sss{si}}", "command", "search", "settings", "candidate",
+    json_t *origin = json_pack("{sssns{si}}", "command", "search", "init", "settings", "candidate",
                                study->standings->candidate + 1);
     training->settings.resume = true;
     training->checkpoint.replaces = true;

@@ -13,12 +13,12 @@
 
 #include "marq.h"
 
-/* An online epoch of a map has two rounds with this many rows. */
-enum { ROWS = 60, MAP_ROWS = 2200, INPUTS = 3, MOST_WIDTH = 8, MOST_SEEN = 64, MOST_RUNS = 200 };
+/* With many rows, an online epoch of a map has several rounds, as does one of batches of 1. */
+enum { ROWS = 60, MANY_ROWS = 4200, INPUTS = 3, MOST_WIDTH = 8, MOST_SEEN = 64, MOST_RUNS = 200 };
 
 typedef struct {
     marq_context *context;
-    double inputs[MAP_ROWS * INPUTS], targets[MAP_ROWS];
+    double inputs[MANY_ROWS * INPUTS], targets[MANY_ROWS];
 } Fixture;
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
 static int set_up(void **state) {
     static Fixture fixture;
     *state = &fixture;
-    for (int n = 0; n < MAP_ROWS; n++) {
+    for (int n = 0; n < MANY_ROWS; n++) {
         double *x = fixture.inputs + (ptrdiff_t)n * INPUTS;
         for (int i = 0; i < INPUTS; i++)
             x[i] = sin(n * (1.3 + i) + n * n * 0.01 * i);
@@ -93,7 +93,8 @@ static marq_settings parse(marq_context *context, const char *options) {
 static void run_once(const Fixture *fixture, marq_settings settings, int polls, Run *run) {
     marq_context *context = fixture->context;
     int rank = marq_rank(context), ranks = marq_ranks(context);
-    marq_data data = share(fixture, settings.map ? MAP_ROWS : ROWS, rank, ranks);
+    marq_data data =
+        share(fixture, settings.map || settings.batch == 1 ? MANY_ROWS : ROWS, rank, ranks);
     marq_data all = share(fixture, ROWS, 0, 1);
     if (settings.map || settings.target)
         data.target_count = all.target_count = 0;
@@ -122,17 +123,19 @@ static void assert_same_end(const Run *run, const Run *whole) {
     assert_memory_equal(run->predictions, whole->predictions, sizeof run->predictions);
 }
 
+static void start_checkpoints(const Fixture *fixture, marq_settings *settings) {
+    settings->checkpoint = marq_ranks(fixture->context) == 1 ? "alone.h5" : "together.h5";
+    settings->resume = 1;
+    if (marq_rank(fixture->context) == 0)
+        (void)unlink(settings->checkpoint);
+}
+
 /* A stop within a round loses that round, so a run that got nowhere is given longer. */
 static void check_resuming(const Fixture *fixture, const char *options) {
     marq_settings settings = parse(fixture->context, options);
     Run whole, run;
     run_once(fixture, settings, -1, &whole);
-    char path[64];
-    (void)snprintf(path, sizeof path, "resumed-%d.h5", marq_ranks(fixture->context));
-    if (marq_rank(fixture->context) == 0)
-        (void)unlink(path);
-    settings.checkpoint = path;
-    settings.resume = 1;
+    start_checkpoints(fixture, &settings);
     int runs = 0, polls = 1;
     for (int64_t reached = -1; runs++ == 0 || run.result.stop == MARQ_STOP_CANCELLED;) {
         assert_true(runs < MOST_RUNS);
@@ -192,10 +195,33 @@ static void maps_resume(void **state) {
               (const char *[]){"mode=batch", "mode=online grid=hexagonal map-start=rows", NULL});
 }
 
+/* The first look is at the start, and the second after a tenth of a second, by the cost model. */
+static void epochs_go_on_from_their_middle(void **state) {
+    const Fixture *fixture = *state;
+    if (marq_ranks(fixture->context) > 1)
+        skip();
+    const char *cases[] = {"hidden=200,200 batch=1 iterations=1 method=adam",
+                           "hidden=200,200 batch=1 iterations=0 method=sgd pretrain=autoencoder:1"};
+    for (int i = 0; i < 2; i++) {
+        marq_settings settings = parse(fixture->context, cases[i]);
+        Run whole, start, run;
+        run_once(fixture, settings, -1, &whole);
+        start_checkpoints(fixture, &settings);
+        run_once(fixture, settings, 1, &start);
+        run_once(fixture, settings, 2, &run);
+        assert_int_equal(run.result.iterations + run.result.pretraining_epochs, 0);
+        assert_memory_not_equal(run.predictions, start.predictions, sizeof run.predictions);
+        run_once(fixture, settings, -1, &run);
+        assert_same_end(&run, &whole);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(damped_methods_resume), cmocka_unit_test(gradient_methods_resume),
-        cmocka_unit_test(minibatch_methods_resume), cmocka_unit_test(pretraining_resumes),
-        cmocka_unit_test(maps_resume)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(damped_methods_resume),
+                                       cmocka_unit_test(gradient_methods_resume),
+                                       cmocka_unit_test(minibatch_methods_resume),
+                                       cmocka_unit_test(pretraining_resumes),
+                                       cmocka_unit_test(maps_resume),
+                                       cmocka_unit_test(epochs_go_on_from_their_middle)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

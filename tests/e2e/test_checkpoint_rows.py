@@ -1,0 +1,124 @@
+"""Resuming from saved rows, and the checkpoints of a search."""
+
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checkpoints import assert_same_model, pause, state, stop_when, write_noise
+from studies import assert_same_study, contents, search
+from support import DEVICE, close, refused, regression, run, weights, write_csv
+
+
+@pytest.fixture
+def messy(plant):
+    """A table as text, with identifiers, categories, weights, groups and gaps."""
+    rows = [
+        [
+            f"id{n}",
+            "abc"[n % 3],
+            n % 4,
+            "-9" if n == 5 else a,
+            b,
+            1 + n % 2,
+            n // 4,
+            y,
+            "no"[int(y > 10)],
+        ]
+        for n, (a, b, _, y) in enumerate(plant)
+    ]
+    write_csv("messy.csv", rows, "id,kind,code,a,b,w,g,y,class", ";")
+    return Path("messy.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train - --target 8 --ignore g,class --weights w --categories code --missing -9 --test 0.1",
+        "train - --target code --task classify --method adam --delimiter ';'",
+        "train - --target y --ignore 1:7,9 --lags 2",
+        "som - --target kind --weights 6 --map 3x3",
+        "som - --map 3x3 --mode online",
+    ],
+)
+def test_standard_input_is_saved_once(messy, line):
+    line += f" --device {DEVICE} --iterations 4"
+    run(f"{line} -o whole.h5", stdin=messy)
+    pause(f"{line} -o m.h5 --resume", stdin=messy)
+    saved = os.stat("m.h5.rows.h5")
+    assert "m.h5.rows.h5, and not standard input" in pause(f"{line} -o m.h5 --resume").stderr
+    assert os.stat("m.h5.rows.h5").st_mtime_ns == saved.st_mtime_ns
+    for _ in range(2):
+        run(f"{line} -o m.h5 --resume")
+        assert_same_model("m.h5", "whole.h5")
+    assert sorted(os.listdir()) == ["m.h5", "messy.csv", "plant.csv", "whole.h5"]
+
+
+def test_saved_rows_serve_several_ranks_but_other_rows_are_refused(plant):
+    line, text = f"train - --device {DEVICE} --iterations 4", Path("plant.csv").read_text()
+    run(f"{line} -o whole.h5", stdin=text)
+    pause(f"{line} -o m.h5", stdin=text)
+    refused(f"{line} -o m.h5 --resume", "rows there", stdin=text + "1,2,3,4\n")
+    run(f"{line} -o m.h5 --resume", ranks=3)
+    close(weights("m.h5"), weights("whole.h5"))
+
+
+def test_large_text_is_parsed_again_only_if_it_has_changed():
+    cells = regression(25_000).round(3)
+    write_csv("large.csv", cells)
+    line = f"train large.csv --device {DEVICE} --hidden 2 --iterations 2 --checkpoint-every 0.02"
+    run(f"{line} -o whole.h5")
+    pause(f"{line} -o m.h5")
+    line += " -o m.h5 --resume"
+    assert "rows that were saved" in pause(line).stderr
+    os.utime("large.csv", (0, 0))
+    assert "rows that were saved" not in pause(line).stderr
+    write_csv("large.csv", np.r_[cells[:-1], [[1, 2, 3, 4]]])
+    refused(line, "the data has changed")
+    Path("large.csv").unlink()
+    run(line)
+    assert_same_model("m.h5", "whole.h5")
+
+
+def test_a_search_of_standard_input_resumes_on_several_ranks(messy):
+    line = "- --target y --weights w --group g --hidden 2:3 --folds 2 --iterations 3 --threads 1"
+    search(f"{line} -o whole", stdin=messy)
+    pause(f"search --device {DEVICE} {line} -o study", stdin=messy)
+    search(f"{line} -o study --resume", ranks=2)
+    assert_same_study("study", "whole")
+    before = contents("study")
+    assert search(f"{line} -o study --resume")["model"]["iterations"] == 3
+    assert contents("study") == before
+
+
+@pytest.mark.parametrize(
+    "options, ranks",
+    [
+        ("--hidden 12 --validation 0 --iterations 300", 1),
+        ("--hidden 12 --validation 0 --iterations 300 --ranks-per-fit 2", 2),
+        ("--map 8x8 --mode online --iterations 100", 1),
+    ][:: 1 if os.environ.get("MARQ_SLOW") else 2],
+)
+def test_a_fit_under_way_and_the_refit_go_on(options, ranks):
+    write_noise(3000)
+    line = f"search noise.h5 --device {DEVICE} --threads 1 --folds 2 {options}"
+    run(f"{line} -o whole", ranks=ranks)
+    line += " -o study --resume"
+    fit = "study/running/1-1-1-1.h5"
+    status, _ = stop_when(line, lambda: state(fit, "iterations") > 20, signal.SIGTERM, ranks)
+    reached = state(fit, "iterations")
+    assert status == 75 and reached > 20
+    # A fit that started afresh would first save less.
+    seen = []
+
+    def refitting():
+        seen.append(state(fit, "iterations"))
+        return state("study/best.h5", "iterations") > 3
+
+    status, _ = stop_when(line, refitting, signal.SIGUSR1, ranks)
+    assert status == 75 and all(count >= reached for count in seen if count >= 0)
+    done = run(line, ranks=ranks)
+    assert "resuming study/best.h5" in done.stderr and not Path("study/running").exists()
+    assert_same_study("study", "whole")
+    assert_same_model("study/best.h5", "whole/best.h5")
