@@ -82,10 +82,19 @@ static marq_status heed(Training *training, marq_status status) {
     return MARQ_OK;
 }
 
+static bool was_cut_short(const Model *model) {
+    json_t *result = json_loads(model->result, 0, NULL);
+    marq_stop stop = result_stop(result);
+    json_decref(result);
+    return stop == MARQ_RUNNING || stop == MARQ_STOP_CANCELLED;
+}
+
 static marq_status compare_runs(const Checkpoint *checkpoint, Error *difference) {
     const json_t *held = checkpoint->held_origin, *given = checkpoint->origin;
     if (!held)
         return BAD_INPUT(difference, "its model has no record of the run that made it");
+    if (!checkpoint->held.unfinished && was_cut_short(&checkpoint->held))
+        return BAD_INPUT(difference, "its model was saved without the state of its run");
     if (!json_equal(json_object_get(held, "command"), json_object_get(given, "command")))
         return BAD_INPUT(difference, "another command made it");
     TRY(origin_compare_settings(json_object_get(held, "settings"),

@@ -209,12 +209,15 @@ static marq_scores recall_scores(const json_t *object) {
                          recall_number(object, "topographic_error")};
 }
 
-static Outcome recall_outcome(const json_t *result) {
+marq_stop result_stop(const json_t *result) {
     const char *stop = json_string_value(json_object_get(result, "stop"));
+    return (marq_stop)larger(MARQ_RUNNING, name_index(STOP_NAMES, stop ? stop : ""));
+}
+
+static Outcome recall_outcome(const json_t *result) {
     const char *name = json_string_value(json_object_get(result, "too_high"));
     const Option *too_high = name ? option_find(name) : NULL;
-    Outcome outcome = {(marq_stop)larger(0, name_index(STOP_NAMES, stop ? stop : "")),
-                       recall_count(result, "iterations"),
+    Outcome outcome = {result_stop(result), recall_count(result, "iterations"),
                        .too_high = too_high ? too_high->name : NULL};
     const json_t *lessons = json_object_get(result, "pretraining");
     for (size_t i = 0; i < json_array_size(lessons); i++)

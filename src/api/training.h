@@ -67,6 +67,8 @@ marq_status training_conclude(Training *training, bool scored);
  * if the run had been cancelled with this outcome. */
 marq_status training_sketch(const Training *training, const Outcome *so_far, Model *model,
                             Error *error);
+/* As a model's result records it. */
+marq_stop result_stop(const json_t *result);
 /* Takes over the model, outcome and scores of the finished run in the checkpoint. */
 marq_status training_recall(Training *training);
 

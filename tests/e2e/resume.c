@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -162,13 +163,13 @@ static void check_all(void **state, const char *common, const char *const *cases
     }
 }
 
-/* The damping is low, so that steps are rejected too. */
+/* The damping is low, so that steps are rejected too. A GPU makes many direct steps at a look. */
 static void damped_methods_resume(void **state) {
-    check_all(state, "hidden=5 iterations=5 damping=1e-5",
+    check_all(state, "hidden=5 iterations=40 damping=1e-5",
               (const char *[]){"solver=normal", "solver=dual geodesic=yes",
-                               "solver=iterative damping-rule=classic", "method=br solver=normal",
-                               "method=br solver=dual", "method=br solver=iterative geodesic=yes",
-                               NULL});
+                               "solver=iterative damping-rule=classic iterations=5",
+                               "method=br solver=normal", "method=br solver=dual",
+                               "method=br solver=iterative geodesic=yes iterations=4", NULL});
 }
 
 static void gradient_methods_resume(void **state) {
@@ -216,12 +217,72 @@ static void epochs_go_on_from_their_middle(void **state) {
     }
 }
 
+static bool interrupts_search(void *user, int64_t done, int64_t planned) {
+    (void)done, (void)planned;
+    return interrupts(user);
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {
+    (void)about, (void)kind, (void)place;
+    return remove(path);
+}
+
+/* Returns the ranking, which the caller frees. No run has time for a whole fit, so the search ends
+ * only if the fits under way and the refit are resumed. */
+static char *search_in_runs(const Fixture *fixture, marq_settings settings, int polls, Run *run) {
+    marq_context *context = fixture->context;
+    int rank = marq_rank(context), ranks = marq_ranks(context), runs = 0;
+    const char *folder = ranks == 1 ? "alone" : "together";
+    marq_data data = share(fixture, ROWS, rank, ranks), all = share(fixture, ROWS, 0, 1);
+    data.target_count = all.target_count = !settings.map;
+    if (rank == 0)
+        (void)nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    settings.search_progress = interrupts_search;
+    settings.ranks_per_fit = ranks;
+    settings.user = run;
+    for (bool finished = false; !finished; assert_true(++runs < MOST_RUNS)) {
+        *run = (Run){.polls = rank == ranks - 1 ? polls : -1};
+        assert_int_equal(marq_search(context, &data, &settings, folder, &finished), MARQ_OK);
+    }
+    assert_true(polls < 0 || runs > 1);
+    const char *ranking = rank == 0 ? strstr(marq_json(context), "\"candidates\"") : "\"model\"";
+    char *copy = strndup(ranking, (size_t)(strstr(ranking, "\"model\"") - ranking));
+    marq_model *model = NULL;
+    assert_int_equal(marq_load(context, ranks == 1 ? "alone/best.h5" : "together/best.h5", &model),
+                     MARQ_OK);
+    assert_int_equal(marq_predict(context, model, &all, NULL, run->predictions), MARQ_OK);
+    assert_true(isfinite(run->predictions[0]));
+    assert_int_not_equal(access(ranks == 1 ? "alone/running" : "together/running", F_OK), 0);
+    marq_free(model);
+    return copy;
+}
+
+static void searches_resume_within_their_fits(void **state) {
+    const Fixture *fixture = *state;
+    const char *cases[] = {"hidden=4 validation=0", "hidden=4 validation=0 method=adam batch=8",
+                           "map=3x3"};
+    for (int i = 0; i < 3; i++) {
+        char options[200];
+        (void)snprintf(options, sizeof options, "%s folds=2 iterations=24 resume=yes", cases[i]);
+        marq_settings settings = parse(fixture->context, options);
+        Run whole, run;
+        char *expected = search_in_runs(fixture, settings, -1, &whole);
+        settings.checkpoint_every = 0;
+        char *ranking = search_in_runs(fixture, settings, 12, &run);
+        assert_string_equal(ranking, expected);
+        assert_memory_equal(run.predictions, whole.predictions, sizeof run.predictions);
+        free(ranking);
+        free(expected);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(damped_methods_resume),
                                        cmocka_unit_test(gradient_methods_resume),
                                        cmocka_unit_test(minibatch_methods_resume),
                                        cmocka_unit_test(pretraining_resumes),
                                        cmocka_unit_test(maps_resume),
+                                       cmocka_unit_test(searches_resume_within_their_fits),
                                        cmocka_unit_test(epochs_go_on_from_their_middle)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,12 +1,11 @@
-"""Resuming from saved rows, and the checkpoints of a search."""
+"""Resuming from the rows that were saved of standard input and large text."""
 
 import os
-import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from checkpoints import assert_same_model, pause, state, stop_when, write_noise
+from checkpoints import assert_same_model, pause
 from studies import assert_same_study, contents, search
 from support import DEVICE, close, refused, regression, run, weights, write_csv
 
@@ -90,35 +89,3 @@ def test_a_search_of_standard_input_resumes_on_several_ranks(messy):
     before = contents("study")
     assert search(f"{line} -o study --resume")["model"]["iterations"] == 3
     assert contents("study") == before
-
-
-@pytest.mark.parametrize(
-    "options, ranks",
-    [
-        ("--hidden 12 --validation 0 --iterations 300", 1),
-        ("--hidden 12 --validation 0 --iterations 300 --ranks-per-fit 2", 2),
-        ("--map 8x8 --mode online --iterations 100", 1),
-    ][:: 1 if os.environ.get("MARQ_SLOW") else 2],
-)
-def test_a_fit_under_way_and_the_refit_go_on(options, ranks):
-    write_noise(3000)
-    line = f"search noise.h5 --device {DEVICE} --threads 1 --folds 2 {options}"
-    run(f"{line} -o whole", ranks=ranks)
-    line += " -o study --resume"
-    fit = "study/running/1-1-1-1.h5"
-    status, _ = stop_when(line, lambda: state(fit, "iterations") > 20, signal.SIGTERM, ranks)
-    reached = state(fit, "iterations")
-    assert status == 75 and reached > 20
-    # A fit that started afresh would first save less.
-    seen = []
-
-    def refitting():
-        seen.append(state(fit, "iterations"))
-        return state("study/best.h5", "iterations") > 3
-
-    status, _ = stop_when(line, refitting, signal.SIGUSR1, ranks)
-    assert status == 75 and all(count >= reached for count in seen if count >= 0)
-    done = run(line, ranks=ranks)
-    assert "resuming study/best.h5" in done.stderr and not Path("study/running").exists()
-    assert_same_study("study", "whole")
-    assert_same_model("study/best.h5", "whole/best.h5")

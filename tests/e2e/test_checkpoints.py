@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -43,31 +44,41 @@ from support import (
 FIXTURES = ROOT / "tests/unit/fixtures"
 SMALL = f"train plant.csv --device {DEVICE} --hidden 4 --iterations 5"
 NOISE = f"noise.h5 --device {DEVICE} --threads 1"
-LONG = f"train {NOISE} --hidden 12 --validation 0 --iterations 300"
+ENDLESS = f"train {NOISE} --method rprop --validation 0 --min-gradient 0 --iterations 1000000000"
 
 
 def test_a_run_goes_on_after_a_signal_as_if_there_was_none():
     write_noise(3000)
-    line = f"{LONG} -o m.h5 --resume --trace t.csv"
-    status, errors = stop_when(line, lambda: state("m.h5", "iterations") > 3, signal.SIGUSR1)
-    assert status == 75 and "--resume goes on from m.h5" in errors
-    assert result("inspect m.h5")["unfinished"]
+    line, reached = f"{ENDLESS} -o m.h5 --resume --trace t.csv", 0
+    for number in (signal.SIGUSR1, signal.SIGINT):
+        status, errors = stop_when(
+            line, lambda at=reached: state("m.h5", "iterations") > at, number
+        )
+        assert status == 75 and "--resume goes on from m.h5" in errors
+        reached = int(state("m.h5", "iterations"))
+    assert "resuming m.h5 after iteration" in errors and result("inspect m.h5")["unfinished"]
     assert "unfinished run" in run("eval m.h5 noise.h5").stderr
-    inputs = stored("noise.h5", "inputs")
-    close(predicted("m.h5 noise.h5"), forward("m.h5", inputs))
-    report, whole = result(line), result(f"{LONG} -o whole.h5")
-    assert_same_model("m.h5", "whole.h5")
-    assert (report["trials"], report["train"]) == (whole["trials"], whole["train"])
+    close(predicted("m.h5 noise.h5"), forward("m.h5", stored("noise.h5", "inputs")))
+    run(f"{ENDLESS} --iterations {reached} -o whole.h5")
+    close(weights("m.h5"), weights("whole.h5"), 0)
     close(trace("t.csv")["loss"], stored("whole.h5", "history/loss"), 0)
     assert (np.diff(trace("t.csv")["seconds"]) >= 0).all()
-    assert sorted(os.listdir()) == ["m.h5", "noise.h5", "pids", "t.csv", "whole.h5"]
+
+
+def test_a_signal_while_the_data_is_read_ends_the_process():
+    with started("train - -o m.h5", stdin=subprocess.PIPE) as process:
+        process.stdin.write("1,2\n" * 100_000)
+        process.stdin.flush()
+        process.terminate()
+        assert process.wait(timeout=100) == 75
+    assert os.listdir() == ["pids"]
 
 
 def test_resuming_a_finished_run_changes_nothing(plant):
     first = result(f"{SMALL} -o m.h5 --resume")
     before = Path("m.h5").read_bytes()
     again = result(f"{SMALL} -o m.h5 --resume --threads 2")
-    assert Path("m.h5").read_bytes() == before
+    assert Path("m.h5").read_bytes() == before and sorted(os.listdir()) == ["m.h5", "plant.csv"]
     assert all(again[key] == first[key] for key in ("iterations", "stop", "train", "validation"))
     assert "kept iteration" in run(f"{SMALL} -o m.h5 --resume").stdout
     diverging = f"{SMALL} --method sgd --rate 1e9 -o d.h5 --resume"
@@ -186,15 +197,15 @@ def test_stored_checkpoints_resume_on_either_device(name, device):
 
 
 @pytest.mark.gpu
-def test_a_cpu_goes_on_from_a_gpu():
-    write_noise(3000)
-    line = "train noise.h5 --hidden 4 --validation 0 --method adam --precision float64 --rate 1e-5"
-    line += " --iterations 100"
-    first = f"{line} --device gpu -o m.h5"
-    assert stop_when(first, lambda: state("m.h5", "iterations") > 0, signal.SIGTERM)[0] == 75
+def test_a_cpu_goes_on_from_a_gpu(plant):
+    """A gradient method makes a step as it begins."""
+    line = "train plant.csv --hidden 4 --method cg --iterations 5 --checkpoint-every 0"
+    for _ in range(4):
+        pause(f"{line} --device gpu -o m.h5 --resume")
+    assert state("m.h5", "trials") > 0
     run(f"{line} --device cpu -o m.h5 --resume")
     run(f"{line} --device cpu -o whole.h5")
-    close(weights("m.h5"), weights("whole.h5"), 1e-6)
+    close(weights("m.h5"), weights("whole.h5"))
 
 
 def test_a_stored_stack_gives_features_and_starts_a_network():
@@ -237,7 +248,7 @@ def test_the_checkpoint_before_stands_in_for_a_damaged_one(plant):
 
 def test_a_checkpoint_that_cannot_be_written_ends_the_run_and_spares_the_last():
     write_noise(3000)
-    line = f"train {NOISE} --method rprop --validation 0 --iterations 1000000000 -o m.h5 --resume"
+    line = f"{ENDLESS} -o m.h5 --resume"
     pause(line)
     before = Path("m.h5").read_bytes()
     small_files = ["sh", "-c", 'ulimit -f 8 && exec "$@"', "sh"]
@@ -249,7 +260,7 @@ def test_a_checkpoint_that_cannot_be_written_ends_the_run_and_spares_the_last():
 def test_all_ranks_end_when_the_folder_is_gone():
     write_noise(3000)
     Path("out").mkdir()
-    line = f"train {NOISE} --method rprop --validation 0 --iterations 1000000000 -o out/m.h5"
+    line = f"{ENDLESS} -o out/m.h5"
     with started(f"{line} --checkpoint-every 0.01", ranks=2) as process:
         assert wait_for(process, Path("out/m.h5").exists)
         Path("out").rename("moved")
@@ -259,7 +270,7 @@ def test_all_ranks_end_when_the_folder_is_gone():
 
 
 KILLED = [
-    LONG,
+    f"train {NOISE} --hidden 12 --validation 0 --iterations 300",
     f"train {NOISE} --hidden 100,100 --method adam --iterations 30 --pretrain cd:5,autoencoder:5",
     f"som {NOISE} --map 30x30 --mode online --iterations 60",
     f"train {NOISE} --hidden 30,30 --method cg --validation 0 --iterations 200",
