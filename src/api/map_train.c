@@ -55,7 +55,7 @@ static marq_status fit(Mapping *mapping) {
     else
         training_note_transport(training);
     training->plan.streaming.leg_rows = job->leg_rows;
-    TRY(usage_announce(training, &training->backend->device, job->bytes));
+    TRY(usage_announce(training, &training->backend->device, job->bytes, job->leg_rows > 0));
     checkpoint_lend_scaling(training);
     TRY(training_watch(training, &job->watch));
     TRY(som_train(context->comm, training->backend, job, &context->error));

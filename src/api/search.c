@@ -266,7 +266,7 @@ static marq_status search(Study *study, const marq_settings *settings, const cha
     TRY(study_open_device(study));
     study->settings.device = study->backend->device.is_host ? MARQ_DEVICE_CPU : MARQ_DEVICE_GPU;
     study->training.transport = comm_transport(study->group);
-    TRY(usage_announce(&study->training, &study->backend->device, NAN));
+    TRY(usage_announce(&study->training, &study->backend->device, NAN, false));
     ON_FIRST_RANK(study, open_folder(study));
     study_find_states(study);
     TRY(study_run(study));

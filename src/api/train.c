@@ -136,7 +136,8 @@ void training_note_transport(Training *training) {
 static marq_status run(Training *training, const Job *job) {
     marq_context *context = training->context;
     training_note_transport(training);
-    TRY(usage_announce(training, &training->backend->device, training->plan.bytes));
+    TRY(usage_announce(training, &training->backend->device, training->plan.bytes,
+                       training->plan.streaming.leg_rows > 0));
     Watch watch;
     TRY(training_watch(training, &watch));
     training->settings.precision =

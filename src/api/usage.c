@@ -107,12 +107,13 @@ static marq_status gather(marq_context *context, const void *mine, size_t bytes,
     return MARQ_OK;
 }
 
-marq_status usage_announce(const Training *training, const Device *device, double working_bytes) {
+marq_status usage_announce(const Training *training, const Device *device, double working_bytes,
+                           bool streamed) {
     marq_context *context = training->context;
     if (context->announced)
         return MARQ_OK;
     context->announced = true;
-    Part mine = {.working_bytes = working_bytes};
+    Part mine = {.streamed = streamed, .working_bytes = working_bytes};
     describe_part(training, device, &mine);
     void *parts = NULL;
     marq_status status = gather(context, &mine, sizeof mine, &parts);

@@ -10,7 +10,8 @@ void usage_begin(marq_context *context);
 
 /* Collective. Lists each rank's host, device, rows and planned memory, and shows that to the
  * caller. Only a call's first list counts. `working_bytes` is NaN where there is no one plan. */
-marq_status usage_announce(const Training *training, const Device *device, double working_bytes);
+marq_status usage_announce(const Training *training, const Device *device, double working_bytes,
+                           bool streamed);
 
 /* Collective. Adds that list and the times to the result that has been published. */
 marq_status usage_publish(marq_context *context);

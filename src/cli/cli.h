@@ -95,6 +95,8 @@ typedef struct {
 } Progress;
 
 void progress_start(Progress *progress, Call *call);
+/* For any thread. */
+bool progress_signalled(void);
 void progress_finish(const Progress *progress);
 /* What has cancelled the run, in words. */
 const char *progress_stopper(const Call *call);

@@ -48,6 +48,10 @@ static bool was_interrupted(void *user) {
     return interrupted;
 }
 
+bool progress_signalled(void) {
+    return interrupted;
+}
+
 static void show_line(Progress *progress, const char *line, double seconds) {
     (void)fprintf(stderr, "%s%s  %.1f s%s", progress->terminal ? "\r" : "", line, seconds,
                   progress->terminal ? "\033[K" : "\n");

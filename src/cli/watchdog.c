@@ -10,7 +10,7 @@
 
 #define VARIABLE "MARQ_MPI_TIMEOUT"
 
-/* Each rank waits longer than the one before, so the launcher ends it before it speaks too. */
+/* Each rank waits longer than the one before, so the launcher signals it before it speaks too. */
 enum { DEFAULT_SECONDS = 1800, SECONDS_A_RANK = 3 };
 
 static bool sleeps_a_second(Watchdog *watchdog) {
@@ -33,10 +33,11 @@ static void *watch(void *argument) {
         seen = wait;
         if (seconds - (int64_t)SECONDS_A_RANK * rank < watchdog->seconds)
             continue;
-        (void)fprintf(stderr,
-                      "marq: rank %d waited %lld s for the others: a rank or the network has "
-                      "stalled. " VARIABLE " sets this limit, in seconds\n",
-                      rank, (long long)seconds);
+        if (rank == 0 || !progress_signalled())
+            (void)fprintf(stderr,
+                          "marq: rank %d waited %lld s for the others: a rank or the network has "
+                          "stalled. " VARIABLE " sets this limit, in seconds\n",
+                          rank, (long long)seconds);
         _exit(MARQ_FAILED);
     }
     return NULL;

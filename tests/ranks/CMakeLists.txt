@@ -25,8 +25,13 @@ endforeach()
 marq_ranks_test(ranks_ledger 2 ${mpirun} 2 $<TARGET_FILE:ranks_ledger>)
 marq_ranks_test(ranks_callers_mpi 2 ${mpirun} 2 $<TARGET_FILE:ranks_lifetime> callers_*)
 marq_ranks_test(ranks_singletons 1 ranks_lifetime singletons_*)
-marq_ranks_test(ranks_abandon 2 sh -c "\"$@\" && exit 1 || test $? = 1" sh
-                ${mpirun} 2 $<TARGET_FILE:ranks_lifetime> abandon)
+marq_ranks_test(ranks_abandon 4 sh -c "said=$(\"$@\") && exit 1 || test \"$? $said\" = '1 reported'" sh
+                ${mpirun} 4 $<TARGET_FILE:ranks_lifetime> abandon)
+
+add_library(mock_gpu MODULE mock_gpu.c)
+target_link_libraries(mock_gpu PRIVATE marq_cpu)
+set_target_properties(mock_gpu PROPERTIES OUTPUT_NAME marq-cuda
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
 
 if(TARGET dep::nccl_header)
   add_library(mock_nccl SHARED mock_nccl.c)

@@ -1,6 +1,7 @@
 /* How a job begins and ends. A process gets one MPI, so each scenario is a run of its own. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/ranks/support.h"
 
@@ -28,7 +29,7 @@ static void singletons_are_refused(void **state) {
     assert_message_has(&error, "3 tasks were started");
 }
 
-/* Passes if the job ends with status 1 while rank 0 waits for a sum. */
+/* Passes if the job ends with status 1 and one report while rank 0 waits for a sum. */
 static int abandon_ends_the_job(void) {
     void *state = NULL;
     if (open_fixture(&state) != 0)
@@ -38,6 +39,8 @@ static int abandon_ends_the_job(void) {
         comm_reduce(f->comm, &(double){1}, 1, COMM_SUM);
     else
         comm_abandon(f->comm);
+    if (comm_reports(f->comm))
+        (void)!write(STDOUT_FILENO, "reported\n", strlen("reported\n"));
     return close_fixture(&state);
 }
 

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs marq on CPUs alone: train, som or search.
+#
+#     sbatch --account A --partition P jobs/cpu.sbatch train data.h5 --hidden 64,64 -o model.h5
+#
+# Options before the script's name replace those below.
+#SBATCH --job-name=marq
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=2
+#SBATCH --cpus-per-task=8
+#SBATCH --mem=32G
+#SBATCH --time=04:00:00
+#SBATCH --signal=B:USR1@60
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# This runs as a copy in Slurm's own folder. marq-job is beside the original, or else on PATH.
+script=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %o)
+PATH=$(dirname "${script%%.sbatch*}"):$PATH exec marq-job cpu "$@"

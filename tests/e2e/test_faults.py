@@ -1,0 +1,100 @@
+"""A fault ends the whole job with one message, and leaves the last checkpoint whole."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from launching import ENDLESS, messages, mock_gpus, process_of, saved_iterations, training
+from support import refused, regression, run, write_h5
+
+ON_CPU, ON_GPU = f"{ENDLESS} --device cpu", f"{ENDLESS} --device gpu"
+ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+
+
+@pytest.fixture(autouse=True)
+def data(in_empty_folder):
+    table = regression(2000)
+    write_h5("data.h5", inputs=table[:, :3], targets=table[:, 3])
+
+
+def assert_resumes():
+    saved = saved_iterations()
+    run(f"train {ON_CPU} --resume --wall-time 0.5", status=75)
+    assert saved_iterations() >= saved
+
+
+def assert_one_message(finish, *words):
+    status, log = finish()
+    assert status == 1, log
+    [message] = messages(log)
+    assert all(word in message for word in words), log
+    assert_resumes()
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_rank_that_dies_ends_the_job(rank):
+    with training(ON_CPU, 2) as finish:
+        os.kill(process_of(rank), signal.SIGKILL)
+        status, log = finish()
+        assert process_of(1 - rank) is None
+    assert status not in (0, 75) and "signal 9" in log.lower() and not messages(log), log
+    assert_resumes()
+
+
+def test_a_rank_that_freezes_ends_the_job():
+    with training(ON_CPU, 3, {"MARQ_MPI_TIMEOUT": "2"}) as finish:
+        os.kill(process_of(1), signal.SIGSTOP)
+        assert_one_message(finish, "rank 0 waited", "MARQ_MPI_TIMEOUT")
+
+
+def test_the_time_out_must_be_a_number():
+    refused(f"train {ON_CPU}", "MARQ_MPI_TIMEOUT", "'1h'", env={"MARQ_MPI_TIMEOUT": "1h"})
+
+
+@pytest.mark.parametrize(
+    "fault, gpus, reduce, words",
+    [
+        ("background", [0, 1, 2], "nccl", ["NCCL failed", "The cable is out"]),
+        ("stall", [0, 1, 2], "nccl", ["waited 1 s for a NCCL", "MARQ_NCCL_TIMEOUT"]),
+        ("lost", [2], "mpi", ["fell off the bus"]),
+    ],
+)
+def test_a_mock_gpu_or_nccl_that_fails_ends_the_job(fault, gpus, reduce, words):
+    env = {**mock_gpus(nccl=reduce == "nccl"), "MARQ_NCCL_TIMEOUT": "1"}
+    with training(f"{ON_GPU} --reduce {reduce}", 3, env) as finish:
+        for gpu in gpus:
+            Path(f"fault-{gpu}").write_text(fault)
+        assert_one_message(finish, *words)
+
+
+def assert_refused_with_checkpoint_kept(line, *words, **options):
+    run(f"train {line} --device cpu --wall-time 1", status=75)
+    saved = Path("model.h5").read_bytes()
+    refused(f"train {line} --resume", *words, status=1, ranks=2, **options)
+    assert Path("model.h5").read_bytes() == saved
+
+
+def test_a_mock_gpu_that_is_full_ends_the_job():
+    Path("fault-1").write_text("full")
+    line = f"{ON_GPU} --reduce mpi"
+    assert_refused_with_checkpoint_kept(line, "GPU is out of memory", env=mock_gpus())
+
+
+def test_a_rank_that_runs_out_of_memory_ends_the_job():
+    """Ten million weights need 400 MB and more, and rank 1 may have 300."""
+    limit = '[ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 ] || ulimit -d 300000; exec "$@"'
+    run(f"train {ON_CPU} --wall-time 0.5", status=75)
+    saved = Path("model.h5").read_bytes()
+    line = f"train {ON_CPU} --hidden 3200,3200 --overwrite"
+    refused(line, "out of memory", status=1, ranks=2, wrapper=["sh", "-c", limit, "sh"])
+    assert Path("model.h5").read_bytes() == saved
+
+
+@pytest.mark.gpu
+def test_real_nccl_times_out_when_a_rank_freezes():
+    own_host = ["sh", "-c", 'NCCL_HOSTID=host$$ exec "$@"', "sh"]
+    env = {**ON_ONE_GPU, "MARQ_NCCL_TIMEOUT": "3", "MARQ_MPI_TIMEOUT": "10"}
+    with training(f"{ON_GPU} --reduce nccl", 2, env, own_host) as finish:
+        os.kill(process_of(1), signal.SIGSTOP)
+        assert_one_message(finish, "rank 0 waited", "stalled")

@@ -1,0 +1,79 @@
+/* Stands in for libmarq-cuda.so: the CPU back end, claiming to be a GPU. It lets the command's
+ * tests run the code around a GPU, not CUDA. Once there is a file fault-N, it names what goes wrong
+ * with GPU N: "full", "lost", "stall", or a step of mock_nccl.c. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/backend.h"
+
+static Device cpu;
+static int ordinal;
+static char fault[32];
+
+static bool suffers(const char *name) {
+    char path[32];
+    (void)snprintf(path, sizeof path, "fault-%d", ordinal);
+    FILE *file = *fault ? NULL : fopen(path, "re");
+    if (file && fgets(fault, sizeof fault, file))
+        setenv("MOCK_NCCL_FAULT", fault, 1);
+    if (file)
+        (void)fclose(file);
+    return strcmp(fault, name) == 0;
+}
+
+static bool refused;
+
+static void *allocate(Device *device, size_t bytes) {
+    refused |= suffers("full");
+    return refused ? NULL : cpu.allocate(device, bytes);
+}
+
+static marq_status poll(Device *device, bool *idle, Error *error) {
+    TRY(cpu.poll(device, idle, error));
+    *idle = !suffers("stall");
+    if (refused)
+        return FAILURE(error, "the GPU is out of memory");
+    return suffers("lost") ? FAILURE(error, "the GPU fell off the bus") : MARQ_OK;
+}
+
+/* Like a GPU's, they do nothing after a failure. */
+static void copy(Device *device, void *to, const void *from, size_t bytes) {
+    if (!refused)
+        cpu.upload(device, to, from, bytes);
+}
+
+static void clear(Device *device, void *memory, size_t bytes) {
+    (void)device;
+    if (!refused)
+        memset(memory, 0, bytes);
+}
+
+static int mark(Device *device) {
+    (void)device;
+    return 0;
+}
+
+static void release(Device *device, int kept) {
+    (void)device, (void)kept;
+}
+
+MARQ_API marq_status marq_cuda_open(const char *version, int local_rank, Backend **backend,
+                                    Error *error) {
+    (void)version;
+    TRY(cpu_open(1, backend, error));
+    Device *device = &(*backend)->device;
+    cpu = *device;
+    ordinal = local_rank;
+    *device = (Device){.name = "Mock GPU",
+                       .uuid = {(char)(1 + local_rank)},
+                       .stream = device,
+                       .allocate = allocate,
+                       .upload = copy,
+                       .download = copy,
+                       .poll = poll,
+                       .mark = mark,
+                       .release = release,
+                       .clear = clear};
+    return MARQ_OK;
+}
