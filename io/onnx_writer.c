@@ -126,7 +126,10 @@ static Tensor add_layer(Writer *writer, Tensor x, const Layer *layer, const doub
                                   (Constant){weights, layer->outputs, layer->inputs, step});
     Tensor bias = onnx_constant(&writer->graph, writer->graph.real,
                                 (Constant){weights + layer->inputs, 0, layer->outputs, step});
-    x = NODE(writer, with("Gemm", "transB", 1), x, matrix, bias);
+    /* onnxruntime 1.16 fuses a Gemm and an activation into an operator that lacks float64. */
+    Operator product = with("Gemm", "transB", 1);
+    x = writer->blueprint->single ? NODE(writer, product, x, matrix, bias)
+                                  : OP(writer, "Add", NODE(writer, product, x, matrix), bias);
     return activate(writer, x, activation_plain(layer->activation));
 }
 
