@@ -324,7 +324,8 @@ enum {
     MARQ_ADDS = 128,  /* marq_set adds to a list */
     MARQ_FOR_SOM = 256,
     MARQ_FOR_EXPORT = 512,
-    MARQ_FOR_CONVERT = 1024
+    MARQ_FOR_CONVERT = 1024,
+    MARQ_FOR_REPORT = 2048
 };
 
 typedef struct {
@@ -379,6 +380,12 @@ MARQ_API marq_status marq_load(marq_context *context, const char *path, marq_mod
  * "onnx"; for a map "wts", "umx", or "bm", which lists the winners of `data`. A NULL format goes by
  * the ending of `path`; NULL data is the training file. */
 MARQ_API marq_status marq_export(marq_context *context, const marq_model *model, const char *format,
+                                 const marq_data *data, const marq_settings *settings,
+                                 const char *path);
+/* Rank 0 writes a page of the model's figures, as one HTML file. NULL data is the training file, if
+ * it is still there and unchanged. A model that was loaded from a search's folder gets the search's
+ * figures too. */
+MARQ_API marq_status marq_report(marq_context *context, const marq_model *model,
                                  const marq_data *data, const marq_settings *settings,
                                  const char *path);
 /* Fails if `path` cannot be written, or is one of the `count` files in `others`, where NULL is

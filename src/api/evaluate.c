@@ -9,22 +9,12 @@ typedef struct {
     Finder sums;     /* a map's total */
 } Evaluation;
 
-static marq_status keep_outputs(void *user, Worker *worker, int64_t first, int64_t count) {
-    Evaluation *evaluation = user;
-    const Stream *stream = &evaluation->stream;
-    int64_t width = stream->model->core.network.outputs;
-    runner_outputs(&stream->runner, worker, &stream->block, first, count);
-    memcpy(evaluation->outputs + first * width, worker->mean, count * width * sizeof(double));
-    return MARQ_OK;
-}
-
 static marq_status score_block(void *user, Bytes *product) {
     Evaluation *evaluation = user;
     Runner *runner = &evaluation->stream.runner;
     RowSet *block = &evaluation->stream.block;
     Error *error = &evaluation->stream.context->error;
-    TRY(runner_begin(runner, block, error));
-    TRY(runner_share(runner, block->count, runner->row_work, keep_outputs, user, error));
+    TRY(runner_run(runner, block, evaluation->outputs, error));
     scaling_of_targets(runner->model, block, block->targets);
     tally_add_outputs(&evaluation->block, block, block->targets, evaluation->outputs);
     return tally_hand_over(&evaluation->block, product, error);

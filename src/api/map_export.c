@@ -2,7 +2,7 @@
 #include "api/hardware.h"
 #include "api/map_rows.h"
 #include "api/matching.h"
-#include "api/settings.h"
+#include "api/recall.h"
 #include "io/esom_writer.h"
 
 typedef struct {
@@ -20,20 +20,14 @@ typedef struct {
 
 /* The training file is read as it was then, unless the settings say otherwise. */
 static marq_status recall_data(Export *export, const json_t *recorded, marq_data *data) {
-    static const char *const READING[] = {"delimiter", "decimal",     "header",       "encoding",
-                                          "missing",   "inputs-path", "targets-path", NULL};
     Error *error = &export->context->error;
-    const char *path = json_string_value(json_object_get(recorded, "data"));
+    const char *path = recall_text(recorded, "data");
     if (!path || strcmp(path, "-") == 0)
         return BAD_INPUT(error,
                          "a .bm file lists the winners of some rows; give those with --data");
     data->path = arena_text(&export->arena, path);
     TRY(arena_check(&export->arena, error));
-    for (const char *const *name = READING; *name; name++) {
-        const char *text = json_string_value(json_object_get(recorded, *name));
-        if (text && settings_is_default(&export->settings, option_find(*name)))
-            TRY(settings_set(&export->settings, option_find(*name), text, &export->arena, error));
-    }
+    TRY(recall_reading(&export->settings, recorded, &export->arena, error));
     context_note(export->context, "the rows are those of the training file; --data gives others");
     return marq_check_output(export->context, export->path, &data->path, 1);
 }

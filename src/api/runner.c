@@ -147,3 +147,23 @@ bool runner_saw_gaps(Runner *runner) {
     }
     return any;
 }
+
+typedef struct {
+    const Runner *runner;
+    const RowSet *block;
+    double *outputs;
+} Collector;
+
+static marq_status keep_outputs(void *user, Worker *worker, int64_t first, int64_t count) {
+    const Collector *collector = user;
+    int64_t width = collector->runner->model->network.outputs;
+    runner_outputs(collector->runner, worker, collector->block, first, count);
+    memcpy(collector->outputs + first * width, worker->mean, count * width * sizeof(double));
+    return MARQ_OK;
+}
+
+marq_status runner_run(Runner *runner, const RowSet *block, double *outputs, Error *error) {
+    TRY(runner_begin(runner, block, error));
+    return runner_share(runner, block->count, runner->row_work, keep_outputs,
+                        &(Collector){runner, block, outputs}, error);
+}

@@ -43,7 +43,10 @@ typedef marq_status Errand(void *user, Worker *worker, int64_t first, int64_t co
 marq_status runner_share(Runner *runner, int64_t rows, double row_work, Errand *errand, void *user,
                          Error *error);
 
-/* For a network: call the first once for a block, and then the second within errands. */
+/* For a network: its outputs for a whole block, as a predictor's mean. */
+marq_status runner_run(Runner *runner, const RowSet *block, double *outputs, Error *error);
+
+/* The same in two steps: call the first once for a block, and then the second within errands. */
 marq_status runner_begin(Runner *runner, const RowSet *block, Error *error);
 void runner_outputs(const Runner *runner, Worker *worker, const RowSet *block, int64_t first,
                     int64_t count);

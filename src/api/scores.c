@@ -183,17 +183,27 @@ static void combine_outputs(Comm *comm, Tally *tally) {
         sums[k].mean = all[k].mean;
 }
 
+/* Targets that differ only by rounding have no R². */
+marq_scores tally_of_output(const Tally *tally, int k) {
+    const Scaling *scaling = &tally->model->output_scaling;
+    const struct OutputSums *sums = &tally->sums[k];
+    marq_scores scores = scores_unknown((int64_t)tally->totals->rows);
+    scores.rmse = scaling->spread[k] * sqrt(sums->errors / sums->mass);
+    double size = fabs(sums->mean) + fabs(scaling->centre[k] / scaling->spread[k]);
+    if (sqrt(sums->variation / sums->mass) > 8 * DBL_EPSILON * size)
+        scores.r2 = 1 - sums->errors / sums->variation;
+    return scores;
+}
+
 static void score_regression(const Tally *tally, marq_scores *scores) {
     const Scaling *scaling = &tally->model->output_scaling;
     double root = 0, r2 = 0, varying = 0;
     for (int k = 0; k < tally->model->network.outputs; k++) {
         const struct OutputSums *sums = &tally->sums[k];
         root = hypot(root, scaling->spread[k] * sqrt(sums->errors / tally->totals->loss_mass));
-        double size = fabs(sums->mean) + fabs(scaling->centre[k] / scaling->spread[k]);
-        if (sqrt(sums->variation / sums->mass) > 8 * DBL_EPSILON * size) {
-            r2 += 1 - sums->errors / sums->variation;
-            varying++;
-        }
+        double own = tally_of_output(tally, k).r2;
+        r2 += isnan(own) ? 0 : own;
+        varying += !isnan(own);
     }
     scores->rmse = root;
     scores->r2 = r2 / varying;

@@ -29,6 +29,8 @@ marq_status tally_hand_over(Tally *tally, Bytes *bytes, Error *error);
 void tally_take_over(Tally *tally, const Bytes *bytes);
 /* Collective. */
 marq_scores tally_finish(Comm *comm, Tally *tally);
+/* After that, one output's `rmse` and `r2`. */
+marq_scores tally_of_output(const Tally *tally, int k);
 
 json_t *scores_json(const marq_scores *scores, bool classes);
 

@@ -157,8 +157,14 @@ static marq_status save(Study *study, const Model *model, const char *name) {
 static marq_status keep_ensemble(Study *study) {
     Model ensemble = {0};
     marq_status status = study_ensemble(study, &ensemble);
+    json_t *origin =
+        json_pack("{ssso}", "command", "search", "rows", origin_rows(study->training.sets));
+    char *text = json_dumps(origin, 0);
+    ensemble.origin = text;
     if (status == MARQ_OK)
         status = save(study, &ensemble, "ensemble.h5");
+    free(text);
+    json_decref(origin);
     arena_free(&ensemble.arena);
     return status;
 }

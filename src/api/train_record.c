@@ -6,6 +6,7 @@
 #include "api/methods.h"
 #include "api/model.h"
 #include "api/pretraining.h"
+#include "api/recall.h"
 #include "api/scores.h"
 #include "api/settings.h"
 #include "api/stack.h"
@@ -186,27 +187,6 @@ marq_status training_sketch(const Training *training, const Outcome *so_far, Mod
         keep_records(&copy, &copy.settings, training_use(&copy), model, result, error);
     json_decref(result);
     return status;
-}
-
-static double recall_number(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-static int64_t recall_count(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
-static marq_scores recall_scores(const json_t *object) {
-    double quantization = recall_number(object, "quantization_error");
-    return (marq_scores){recall_count(object, "rows"),
-                         isnan(quantization) ? recall_number(object, "loss") : quantization,
-                         recall_number(object, "rmse"),
-                         recall_number(object, "r2"),
-                         recall_number(object, "relative_error"),
-                         recall_number(object, "accuracy"),
-                         quantization,
-                         recall_number(object, "topographic_error")};
 }
 
 marq_stop result_stop(const json_t *result) {

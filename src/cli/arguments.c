@@ -10,9 +10,10 @@ enum { FIRST_CODE = 256, OPERAND = 1 };
 enum {
     TRAIN = MARQ_FOR_TRAIN | MARQ_FOR_SOM,
     EXPORT = MARQ_FOR_EXPORT,
+    REPORT = MARQ_FOR_REPORT,
     FITTERS = TRAIN | MARQ_FOR_SEARCH,
     READERS = FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EVALUATE | MARQ_FOR_INSPECT | MARQ_FOR_CONVERT |
-              EXPORT,
+              EXPORT | REPORT,
     ALL = READERS | MARQ_FOR_EXAMPLE
 };
 
@@ -24,7 +25,7 @@ typedef struct {
 
 static const OwnOption OWN_OPTIONS[] = {
     {"Output", "output", "PATH", "the file to write (.h5 is HDF5), or a search's folder",
-     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT | EXPORT,
+     FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT | EXPORT | REPORT,
      offsetof(Call, output)},
     {"Output", "format", "c|h|fortran|onnx|wts|umx|bm",
      "h is the header for c; the last three are a map's codes, U-matrix and winners (default: by "
@@ -133,7 +134,8 @@ int parse_arguments(Call *call, int argc, char **argv) {
     while (optind < argc)
         CHECK(add_operand(call, argv[optind++]));
     const Command *command = call->command;
-    if (!call->help && !call->operands[command->operand_count - 1])
+    int needed = command->operand_count - (strchr(command->operands, '[') != NULL);
+    if (!call->help && !call->operands[needed - 1])
         return usage_error(call, "an argument is missing; the usage is: marq %s %s [OPTIONS]",
                            command->name, command->operands);
     return MARQ_OK;

@@ -16,7 +16,7 @@ typedef struct Call Call;
 
 typedef struct {
     const char *name;
-    const char *operands; /* as the usage line shows them */
+    const char *operands; /* as the usage line shows them; the last may be [OPTIONAL] */
     int operand_count;
     const char *summary, *example;
     unsigned use; /* MARQ_FOR_... */
@@ -70,6 +70,7 @@ int run_predict(Call *call);
 int run_eval(Call *call);
 int run_convert(Call *call);
 int run_export(Call *call);
+int run_report(Call *call);
 int run_example(Call *call);
 int run_inspect(Call *call);
 

@@ -1,5 +1,8 @@
 /* The commands that are little more than one call of the library. */
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/cli.h"
 
@@ -50,6 +53,34 @@ int run_export(Call *call) {
     marq_data data = {.path = call->data};
     int status = marq_export(call->context, model, call->format, call->data ? &data : NULL,
                              &call->settings, call->output);
+    marq_free(model);
+    return status != MARQ_OK ? status : show_result(call, NULL);
+}
+
+/* A search's folder stands for its best model. */
+static int load_reported(Call *call, marq_model **model) {
+    const char *path = call->operands[0];
+    char best[PATH_MAX];
+    struct stat about;
+    if (stat(path, &about) != 0 || !S_ISDIR(about.st_mode))
+        return marq_load(call->context, path, model);
+    bool slashed = path[strlen(path) - 1] == '/';
+    (void)snprintf(best, sizeof best, "%s%sbest.h5", path, slashed ? "" : "/");
+    if (stat(best, &about) != 0)
+        return usage_error(call, "%s has no best.h5, so it holds no finished search", path);
+    return marq_load(call->context, best, model);
+}
+
+int run_report(Call *call) {
+    marq_data data = {.path = call->operands[1], .labels = call->labels};
+    if (!data.path && (data.labels || call->settings.weights))
+        return usage_error(call, "--%s needs a data file after the model",
+                           data.labels ? "labels" : "weights");
+    CHECK(choose_output(call, 0));
+    marq_model *model = NULL;
+    CHECK(load_reported(call, &model));
+    int status =
+        marq_report(call->context, model, data.path ? &data : NULL, &call->settings, call->output);
     marq_free(model);
     return status != MARQ_OK ? status : show_result(call, NULL);
 }

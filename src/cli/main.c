@@ -27,6 +27,10 @@ static const Command COMMANDS[] = {
      MARQ_FOR_CONVERT, run_convert},
     {"export", "MODEL", 1, "write a network as C, Fortran or ONNX, or a map as ESOM files",
      "marq export plant.h5 --format c -o plant.c", MARQ_FOR_EXPORT, run_export},
+    {"report", "MODEL [DATA]", 2, "write a model's or a search's figures as one HTML page",
+     "marq report plant.h5 -o plant.html\n\n"
+     "MODEL may be a search's folder. Without DATA, it reads the training file again.",
+     MARQ_FOR_REPORT, run_report},
     {"example", "friedman|spirals|blobs", 1, "write seeded example data",
      "marq example friedman --rows 5000 -o plant.csv", MARQ_FOR_EXAMPLE, run_example},
     {"inspect", "FILE", 1, "show how a data file is understood, or what a model holds",

@@ -30,7 +30,7 @@ from support import (
     write_h5,
 )
 
-COMMANDS = ["train", "som", "export", "predict", "eval", "example", "inspect"]
+COMMANDS = ["train", "som", "export", "report", "predict", "eval", "example", "inspect"]
 ENDLESS = (
     f"train noise.h5 --device {DEVICE} --hidden 30,30 --validation 0 --iterations 1000000 "
     "--regularization 0 --time-limit 300 --json -o model.h5"

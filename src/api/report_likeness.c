@@ -1,0 +1,166 @@
+#include "api/report_likeness.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "api/columns.h"
+
+/* Devices round differently. */
+static const double TOLERANCE = 1e-8;
+
+const char *recorded_path(const Reporting *reporting, RowKind kind) {
+    return recall_text(reporting->recorded, kind == TEST_ROWS ? "test" : "data");
+}
+
+static double recorded_share(const Reporting *reporting, const char *name) {
+    double share = recall_number(reporting->recorded, name);
+    return share >= 0 && share < 1 ? share : 0;
+}
+
+/* An ensemble's members each had validation rows of their own. */
+static marq_status deal(Reporting *reporting, RowFeed *feed) {
+    bool ensemble = reporting->model->member_count > 0;
+    int64_t rows = feed->stream.sheet.table.rows, listed = 0;
+    feed->split = split_make(rows, ensemble ? 0 : recorded_share(reporting, "validation"),
+                             recorded_share(reporting, "test"),
+                             (uint64_t)recall_count(reporting->recorded, "seed"));
+    feed->split.in_time = model_is_series(reporting->model);
+    feed->test_apart = feed->split.sizes[SET_TEST] == 0;
+    if (!reporting->folder)
+        return MARQ_OK;
+    uint8_t *sets = NULL;
+    TRY(report_read_sets(reporting, &sets, &listed));
+    for (int64_t row = 0; ensemble && row < listed; row++)
+        sets[row] = sets[row] == SET_TEST ? SET_TEST : SET_TRAIN;
+    feed->listed = listed == rows ? sets : NULL;
+    return MARQ_OK;
+}
+
+/* As in training, a test file is weighted if it has the training file's column of weights. */
+static marq_status weigh(const Reporting *reporting, RowFeed *feed) {
+    const char *name = recall_text(reporting->recorded, "weights");
+    Error absent;
+    int column = -1;
+    if (!name || columns_choose_one(&feed->stream.sheet.table, "weights", name, &column, &absent))
+        return MARQ_OK;
+    return feed_weigh(feed, column);
+}
+
+/* Compares the scores of the survey with those that the model recorded, if it recorded any. */
+static Likeness compare_scores(const Reporting *reporting, const RowFeed *feed) {
+    Likeness likeness = ROWS_UNCERTAIN;
+    for (int kind = 0; kind < ROW_KINDS; kind++) {
+        const marq_scores *then = &reporting->report.scores[kind];
+        const marq_scores *now = &feed->figures->surveys[kind].scores;
+        if (!feed_covers(feed, kind) || then->rows == 0 || isnan(then->loss))
+            continue;
+        double root = sqrt(then->loss);
+        if (now->rows != then->rows || !(fabs(sqrt(now->loss) - root) <= TOLERANCE * (1 + root)))
+            return ROWS_DIFFER;
+        likeness = kind == (int)feed->kind ? ROWS_SAME : likeness;
+    }
+    return likeness;
+}
+
+/* A file's hash is the sum of its sets'. */
+static bool recorded_hash(const Reporting *reporting, const RowFeed *feed, uint64_t *sum) {
+    const json_t *sets = json_object_get(reporting->origin, "rows");
+    for (int kind = 0; kind < GIVEN_ROWS; kind++) {
+        const char *hash = recall_text(json_object_get(sets, RESULT_KEYS[kind]), "hash");
+        *sum += hash && feed_covers(feed, kind) ? strtoull(hash, NULL, 16) : 0;
+    }
+    return sets != NULL;
+}
+
+/* Models of earlier releases have no hash, and only their scores can tell. */
+static Likeness judge(const Reporting *reporting, const RowFeed *feed) {
+    Likeness by_scores = compare_scores(reporting, feed);
+    uint64_t hash = 0;
+    if (!recorded_hash(reporting, feed, &hash))
+        return by_scores;
+    if (hash != feed->hash)
+        return ROWS_DIFFER;
+    return by_scores == ROWS_DIFFER ? ROWS_UNDEALT : ROWS_SAME;
+}
+
+marq_status likeness_judge(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+    int64_t rows = kind == TEST_ROWS ? reporting->report.scores[TEST_ROWS].rows
+                                     : recall_count(reporting->result, "rows");
+    *likeness = ROWS_DIFFER;
+    if (rows && rows != feed->stream.sheet.table.rows)
+        return MARQ_OK;
+    feed->kind = kind;
+    if (kind == TRAINING_ROWS)
+        TRY(deal(reporting, feed));
+    TRY(weigh(reporting, feed));
+    TRY(feed_survey(feed));
+    *likeness = judge(reporting, feed);
+    return MARQ_OK;
+}
+
+enum { PLACES = 4 };
+
+/* A file's name may have been relative to another folder, or it may have moved with the model. */
+static const char *place_of(Reporting *reporting, const char *path, int place) {
+    const char *model = reporting->model_path;
+    if (!path || place == 0 || !model)
+        return path;
+    return arena_format(&reporting->arena, "%.*s%s%s", (int)(basename(model) - model), model,
+                        place == 3 ? "../" : "", place == 2 ? basename(path) : path);
+}
+
+/* Only plain files, because reading anything else could wait for ever; and each of them once. */
+static bool is_new_file(const char *path, struct stat *tried, int *count) {
+    struct stat *file = &tried[*count];
+    if (strcmp(path, "-") == 0 || stat(path, file) != 0 || !S_ISREG(file->st_mode))
+        return false;
+    for (int i = 0; i < *count; i++)
+        if (tried[i].st_dev == file->st_dev && tried[i].st_ino == file->st_ino)
+            return false;
+    return ++*count;
+}
+
+static marq_status open_as_then(Reporting *reporting, RowFeed *feed) {
+    Error *error = &reporting->context->error;
+    marq_settings settings = reporting->settings;
+    settings.weights = NULL;
+    TRY(recall_reading(&settings, reporting->recorded, &reporting->arena, error));
+    if (feed->data.labels)
+        TRY(recall_option(&settings, reporting->recorded, "target", &reporting->arena, error));
+    return feed_open(feed, &settings);
+}
+
+/* The notes on this file were given in training, and a file that no longer fits has changed. */
+static marq_status try_file(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+    marq_context *context = reporting->context;
+    TRY(marq_check_output(context, reporting->path,
+                          (const char *[]){feed->data.path, feed->data.labels}, 2));
+    void (*note)(void *, const char *) = context->note;
+    context->note = NULL;
+    *likeness = ROWS_DIFFER;
+    marq_status status = open_as_then(reporting, feed);
+    if (status == MARQ_OK)
+        status = likeness_judge(reporting, feed, kind, likeness);
+    context->note = note;
+    return status == MARQ_BAD_INPUT ? MARQ_OK : status;
+}
+
+marq_status likeness_find(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+    const char *path = recorded_path(reporting, kind);
+    const char *labels =
+        recall_text(reporting->recorded, kind == TEST_ROWS ? "test-labels" : "labels");
+    struct stat tried[PLACES], tried_labels;
+    *likeness = ROWS_ABSENT;
+    for (int place = 0, count = 0; path && place < PLACES && *likeness < ROWS_UNDEALT; place++) {
+        marq_data data = {place_of(reporting, path, place),
+                          .labels = place_of(reporting, labels, place)};
+        if ((labels && !is_new_file(data.labels, &tried_labels, &(int){0})) ||
+            !is_new_file(data.path, tried, &count))
+            continue;
+        feed_close(feed);
+        feed->data = data;
+        TRY(try_file(reporting, feed, kind, likeness));
+    }
+    return MARQ_OK;
+}
