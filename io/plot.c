@@ -33,7 +33,8 @@ double plot_x(const Plot *plot, double value) {
 }
 
 double plot_y(const Plot *plot, double value) {
-    return plot->box.y + plot->box.height * (1 - axis_share(&plot->y, value));
+    double share = axis_share(&plot->y, value);
+    return plot->box.y + plot->box.height * (plot->downwards ? share : 1 - share);
 }
 
 static void name_axis(Page *page, const Axis *axis, const char *name, Box place, int angle) {
@@ -46,16 +47,20 @@ static void name_axis(Page *page, const Axis *axis, const char *name, Box place,
 }
 
 /* Every how many ticks there is room for a label. */
-static int label_stride(const Tick *ticks, int count, double width) {
-    double widest = 0;
-    for (int i = 0; i < count; i++)
+static int label_stride(const Axis *axis, const Tick *ticks, int count, double width) {
+    double widest = 0, gap = width;
+    for (int i = 0; i < count; i++) {
         widest = fmax(widest, FONT * html_width(ticks[i].label));
-    return (int)ceil(fmax(1, (widest + 3) * (count - 1) / width));
+        if (i > 0)
+            gap = fmin(gap, width * (axis_share(axis, ticks[i].value) -
+                                     axis_share(axis, ticks[i - 1].value)));
+    }
+    return (int)ceil((widest + 2) / fmax(gap, 1));
 }
 
 void plot_bottom_axis(Page *page, const Axis *axis, Box box, const char *name) {
     Tick ticks[MOST_TICKS];
-    int count = axis_ticks(axis, ticks), stride = label_stride(ticks, count, box.width);
+    int count = axis_ticks(axis, ticks), stride = label_stride(axis, ticks, count, box.width);
     double bottom = box.y + box.height;
     html(page, "<g class=\"x\">");
     for (int i = 0; i < count; i++) {
@@ -128,8 +133,7 @@ static int64_t put_column(const Plot *plot, Points points, int64_t first) {
         high = points.y[n] > points.y[high] ? n : high;
     }
     put_point(plot, points, smaller(low, high));
-    /* A lone point shows as a line of no length. */
-    if (low != high || points.count == 1)
+    if (low != high)
         put_point(plot, points, larger(low, high));
     return n;
 }

@@ -28,6 +28,7 @@ typedef struct {
     Axis x, y;
     const char *const *rows; /* in the place of the y axis, from the top, ending with NULL */
     bool square;             /* the height then follows from the width */
+    bool downwards;          /* y rises towards the bottom */
     Box box;                 /* of the axes; plot_open sets it */
 } Plot;
 

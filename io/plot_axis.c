@@ -37,7 +37,7 @@ static int decade(double size) {
 static Axis labelled(Axis axis) {
     if (fmax(-axis.low, axis.high) > 2e4 * axis.step) {
         double unit = pow(10, decade(axis.step) + 2);
-        axis.offset = floor(axis.low / unit) * unit;
+        axis.offset = round((axis.low + axis.high) / 2 / unit) * unit;
     }
     int power = decade(fmax(axis.offset - axis.low, axis.high - axis.offset));
     axis.power = power > 4 || power < -2 ? power : 0;

@@ -160,6 +160,20 @@ void field_picture(Page *page, const Field *field, Box box, int side) {
     html(page, "\"/>\n");
 }
 
+void field_density(Page *page, const double *counts, int side, Box box) {
+    double *shades = TAKE(&page->arena, double, side *side);
+    if (!shades)
+        return;
+    for (int i = 0; i < side * side; i++)
+        shades[i] = counts[i] > 0 ? log(counts[i]) : NAN;
+    Field field = {{side, side, false, false}, shades, 1, .palette = PALE_TO_BLUE};
+    /* The palest colours would hide a lone row. */
+    Range range = field_range(&field);
+    double span = fmax(range.high - range.low, 1);
+    field.axis = (Axis){range.low - span / 3, .high = range.low + span};
+    field_picture(page, &field, box, side);
+}
+
 void field_bar(Page *page, Palette palette, Box box) {
     html(page, "<linearGradient id=\"g%d\">", ++page->ids);
     for (int stop = 0; stop < STOPS; stop++) {

@@ -29,6 +29,8 @@ void field_shapes(Page *page, const Field *field, Box box);
 /* A picture. Beyond `side` nodes each way, a pixel is the mean of several, or for classes one of
  * them. */
 void field_picture(Page *page, const Field *field, Box box, int side);
+/* A picture of side x side counts, shaded by their logarithms. 0 is blank. */
+void field_density(Page *page, const double *counts, int side, Box box);
 /* The ramp, from left to right. */
 void field_bar(Page *page, Palette palette, Box box);
 

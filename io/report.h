@@ -9,7 +9,13 @@
 /* The rows that a figure tells apart. Each kind keeps its look throughout a page. */
 typedef enum { TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS, GIVEN_ROWS, ROW_KINDS } RowKind;
 
-enum { DENSITY_SIDE = 96, COURSE_STEPS = 640, MOST_FACTS = 12, MOST_REMARKS = 8 };
+enum {
+    FEW_CLASSES = 26, /* so many can all be named */
+    DENSITY_SIDE = 96,
+    COURSE_STEPS = 640,
+    MOST_FACTS = 12,
+    MOST_REMARKS = 8
+};
 
 /* One target's predictions on one kind of rows. */
 typedef struct {
@@ -33,10 +39,15 @@ typedef struct {
 } TargetFigures;
 
 typedef struct {
-    int count;
-    const char **names;
-    bool merged;              /* the last stands for all classes that are not named */
+    int class;
+    double *predicted; /* its rows of all kinds, by their predicted class */
+} WorstClass;
+
+typedef struct {
+    int side;                 /* with fewer than the classes, neighbours share a cell */
     double *cells[ROW_KINDS]; /* true x predicted */
+    int worst_count;          /* 0 with FEW_CLASSES */
+    WorstClass *worst;
 } Confusion;
 
 typedef struct {

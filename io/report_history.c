@@ -3,6 +3,8 @@
 
 /* Less of a fall than this reads better on a linear axis. */
 static const double LOGARITHMIC_RATIO = 8;
+/* A lone point makes no line, so short histories have marks too. */
+enum { FEW_ITERATIONS = 6 };
 
 typedef struct {
     const char *name;
@@ -52,8 +54,11 @@ static void draw_curves(Page *page, const Report *report, Curve curve, double wi
     double best = (double)report->best_iteration;
     if (marks_best(report))
         plot_rule(&plot, "guide", best, plot.y.low, best, plot.y.high);
-    for (int kind = TRAINING_ROWS; kind <= (int)validated(model); kind++)
+    for (int kind = TRAINING_ROWS; kind <= (int)validated(model); kind++) {
         plot_line(&plot, (Points){x, y[kind], count}, kind);
+        for (int64_t n = 0; count <= FEW_ITERATIONS && n < count; n++)
+            plot_mark(&plot, x[n], y[kind][n], kind, false);
+    }
     panel_close(page);
 }
 

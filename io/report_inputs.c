@@ -12,7 +12,8 @@ static void draw_bars(Page *page, const Sensitivities *inputs) {
                  BAR_PITCH * (inputs->count + 0.4) + AXIS_HEIGHT,
                  .x_name = "Sensitivity",
                  .x = axis_exact(range, 7),
-                 .y = {inputs->count - 0.3, .high = -0.7},
+                 .y = {-0.7, .high = inputs->count - 0.3},
+                 .downwards = true,
                  .rows = inputs->names};
     plot_open(&plot);
     for (int i = 0; i < inputs->count; i++) {

@@ -9,6 +9,8 @@ enum {
     MOST_PLANE_PIXELS = 1200000,
     MOST_PLANES = 300,
     LEAST_LETTERED_CELL = 12,
+    MOST_SPARSE_SIDE = 128, /* a lone node that is smaller cannot be seen */
+    MOST_CELL = 48,
     MARGIN = 10,
     BAR_HEIGHT = 8
 };
@@ -31,7 +33,8 @@ static Layout lay_out(Lattice lattice, int panels, int across) {
 
 /* A map of a very odd shape is stretched, so that it can still be seen. */
 static Box map_box(Lattice lattice, double panel_width) {
-    double room = panel_width - 2 * MARGIN, aspect = lattice_aspect(lattice);
+    double room = fmin(panel_width - 2 * MARGIN, MOST_CELL * fmax(lattice.width, 3)),
+           aspect = lattice_aspect(lattice);
     double height = fmax(fmin(room * aspect, 1.2 * room), 16);
     double width = fmax(fmin(room, height / aspect), 16);
     return (Box){(panel_width - width) / 2, 3, width, height};
@@ -79,20 +82,38 @@ static bool letter_node(Page *page, const Field *field, Box box, int node) {
     return !isnan(value);
 }
 
+/* The hits of each square of `block` nodes a side. */
+static Field sum_hits(Lattice lattice, const double *hits, int block, Arena *arena) {
+    Lattice blocks = {(int)pieces(lattice.width, block), (int)pieces(lattice.height, block),
+                      lattice.hexagonal && block == 1, false};
+    double *sums = TAKE(arena, double, lattice_nodes(blocks));
+    for (int node = 0; sums && node < lattice_nodes(lattice); node++)
+        sums[node / lattice.width / block * blocks.width + node % lattice.width / block] +=
+            hits[node];
+    for (int i = 0; sums && i < lattice_nodes(blocks); i++)
+        sums[i] = sums[i] > 0 ? sums[i] : NAN;
+    /* A pale speck would not show. */
+    return (Field){blocks, sums, 1,
+                   .palette = larger(lattice.width, lattice.height) > MOST_SPARSE_SIDE / 3
+                                  ? DARK_TO_LIGHT
+                                  : PALE_TO_BLUE};
+}
+
 static void draw_hits(Page *page, Lattice lattice, const double *hits, Layout layout,
                       const char *heading) {
-    double *values = TAKE(&page->arena, double, lattice_nodes(lattice));
+    int block = (int)pieces(larger(lattice.width, lattice.height), MOST_SPARSE_SIDE);
+    Field field = sum_hits(lattice, hits, block, &page->arena);
+    const double *values = field.values;
     if (!values)
         return;
-    for (int node = 0; node < lattice_nodes(lattice); node++)
-        values[node] = hits[node] > 0 ? hits[node] : NAN;
-    Field field = {lattice, values, 1, .palette = PALE_TO_BLUE};
     Range range = field_range(&field);
-    field.axis = range.high > 300 * range.low ? axis_wide(range, 5, 1)
+    field.axis = range.high > 100 * range.low ? axis_wide(range, 5, 1)
                                               : axis_whole((Range){0, range.high}, 5);
-    Box box = draw_measured(page, &field, layout, heading, "Rows");
+    const char *name =
+        block > 1 ? arena_format(&page->arena, "Rows in %d × %d nodes", block, block) : "Rows";
+    Box box = draw_measured(page, &field, layout, heading, name);
     bool numbered = has_room(&field, box, 1.3 * (1 + floor(log10(range.high))));
-    for (int node = 0; numbered && node < lattice_nodes(lattice); node++)
+    for (int node = 0; numbered && node < lattice_nodes(field.lattice); node++)
         if (letter_node(page, &field, box, node))
             html(page, "%g</text>",
                  values[node] < 1 ? round(10 * values[node]) / 10 : round(values[node]));
@@ -110,13 +131,14 @@ static void write_overview(Page *page, const Report *report) {
     Field heights = {map->lattice, map->u_matrix, 1, .palette = DARK_TO_LIGHT};
     heights.axis = axis_exact(field_range(&heights), 5);
     figure_open(page, "map");
-    draw_measured(page, &heights, layout, "U-matrix", "Mean scaled distance to neighbours");
+    draw_measured(page, &heights, layout, "U-matrix", "Distance to neighbours");
     panel_close(page);
     draw_hits(page, map->lattice, map->hits, layout, "Hits of the training rows");
     if (report->given_hits)
         draw_hits(page, map->lattice, report->given_hits, layout, "Hits of the given rows");
     figure_caption(page, "U-matrix and hits");
-    html(page, "Light ridges in the U-matrix lie between clusters. A node’s hits are the rows that "
+    html(page, "The U-matrix has the mean scaled distance to neighbouring codes, so light ridges "
+               "lie between clusters. A node’s hits are the rows that "
                "it wins, and a node with none is white. Node (0, 0) is at the top left.");
     note_blocks(page, map->lattice, layout);
     figure_close(page);
@@ -176,6 +198,7 @@ static void write_labels(Page *page, const Report *report) {
     Field field = {map->lattice, values, 1, CLASSES, {.high = CLASS_COLORS - 1}};
     Layout layout = lay_out(map->lattice, 2, 2);
     layout.width = fmin(1.25 * layout.width, PAGE_WIDTH);
+    layout.side = MOST_SPARSE_SIDE;
     figure_open(page, "labels");
     write_class_keys(page, report, colors);
     Box box = draw_nodes(page, &field, layout, NULL, 4);
@@ -187,9 +210,8 @@ static void write_labels(Page *page, const Report *report) {
                        : LETTERS[(int)values[node]]);
     panel_close(page);
     figure_caption(page, "Labels");
-    html(page,
-         "The most frequent value of “<bdi>%s</bdi>” among the training rows that a node wins.",
-         report->model->targets->name);
+    report_name_target(page, report);
+    html(page, "A node has the most frequent class among the training rows that it wins.");
     note_blocks(page, map->lattice, layout);
     figure_close(page);
 }

@@ -2,23 +2,7 @@
 #include <stdlib.h>
 
 #include "io/plot_field.h"
-#include "io/plot_matrix.h"
 #include "io/report_parts.h"
-
-static void draw_density(const Plot *plot, double *density) {
-    Field field = {{DENSITY_SIDE, DENSITY_SIDE, false, false}, density, 1, .palette = PALE_TO_BLUE};
-    double *shades = TAKE(&plot->page->arena, double, lattice_nodes(field.lattice));
-    if (!shades)
-        return;
-    for (int i = 0; i < lattice_nodes(field.lattice); i++)
-        shades[i] = density[i] > 0 ? log(density[i]) : NAN;
-    field.values = shades;
-    /* The palest colours would hide a lone row. */
-    Range range = field_range(&field);
-    double span = fmax(range.high - range.low, 1);
-    field.axis = (Axis){range.low - span / 3, .high = range.low + span};
-    field_picture(plot->page, &field, plot->box, DENSITY_SIDE);
-}
 
 static void draw_agreement(Page *page, const Report *report, const TargetFigures *target,
                            int kind) {
@@ -37,7 +21,7 @@ static void draw_agreement(Page *page, const Report *report, const TargetFigures
                  .square = true};
     plot_open(&plot);
     if (set->density)
-        draw_density(&plot, set->density);
+        field_density(page, set->density, DENSITY_SIDE, plot.box);
     else
         plot_cloud(&plot, (Points){set->actual, set->predicted, set->count}, kind);
     plot_rule(&plot, "guide", plot.x.low, plot.x.low, plot.x.high, plot.x.high);
@@ -60,7 +44,7 @@ static void write_agreements(Page *page, const Report *report) {
         }
     figure_caption(page, "Predicted against actual");
     if (report->model->target_count == 1)
-        html(page, "The target is “<bdi>%s</bdi>”. ", report->targets->name);
+        report_name_target(page, report);
     if (report->target_count < report->model->target_count)
         html(page, "These are the %d targets of %d with the lowest R². ", report->target_count,
              report->model->target_count);
@@ -84,7 +68,8 @@ static void draw_errors(Page *page, const Report *report, const TargetFigures *t
             shares[kind * bins + i] = set->mass > 0 ? 100 * set->bins[i] / set->mass : 0;
             range_add(&range, set->bins[i] > 0 ? shares[kind * bins + i] : NAN);
         }
-    range.low /= 2;
+    /* Most of a good classifier's rows are in the first bar. */
+    range.low = range.high > 10 * range.low ? range.low / 2 : 0;
     int across = (int)smaller(report->target_count, report->target_count == 4 ? 2 : 3);
     Plot plot = {page,
                  PAGE_WIDTH / (across == 1 ? 1.5 : across),
@@ -143,9 +128,11 @@ static void draw_course(Page *page, const Report *report, const TargetFigures *t
         if (start == 1)
             continue;
         plot_rule(&plot, "guide", start, plot.y.low, start, plot.y.high);
-        html(page, "<text class=\"aside%s\" x=\"%f\" y=\"4\">%s</text>\n",
-             kind == TEST_ROWS ? " end" : "", plot_x(&plot, kind == TEST_ROWS ? rows : start),
-             kind == TEST_ROWS ? "test" : "validation");
+        double end = kind == TEST_ROWS || !report->course_starts[TEST_ROWS]
+                         ? rows
+                         : (double)report->course_starts[TEST_ROWS];
+        html(page, "<text class=\"aside column\" x=\"%f\" y=\"4\">%s</text>\n",
+             plot_x(&plot, (start + end) / 2), kind == TEST_ROWS ? "test" : "validation");
     }
     panel_close(page);
 }
@@ -221,38 +208,8 @@ void report_regression(Page *page, const Report *report) {
         write_courses(page, report);
 }
 
-static void draw_confusion(Page *page, const Confusion *confusion, int kind) {
-    int count = confusion->count;
-    const double *cells = confusion->cells[kind];
-    double *shares = TAKE(&page->arena, double, count *count);
-    for (int r = 0; shares && r < count; r++) {
-        double total = 0;
-        for (int c = 0; c < count; c++)
-            total += cells[r * count + c];
-        for (int c = 0; c < count; c++)
-            shares[r * count + c] = cells[r * count + c] / total;
-    }
-    if (shares)
-        plot_matrix(page,
-                    &(Matrix){count, count, confusion->names, confusion->names,
-                              ROW_KIND_NAMES[kind], "True", "Predicted", cells, shares, true});
-}
-
 void report_classification(Page *page, const Report *report) {
-    figure_open(page, "confusion");
-    FOR_PLOTTED (report, kind)
-        draw_confusion(page, &report->confusion, kind);
-    figure_caption(page, "Confusion matrix");
-    html(page,
-         "The target is “<bdi>%s</bdi>”. A cell counts rows, and is shaded by their share of the "
-         "true class.",
-         report->targets->name);
-    if (report->confusion.merged)
-        html(page,
-             " Of %d classes, the %d with the most mistakes are named. Where “others” meets "
-             "itself, the rows are not all right.",
-             report_classes(report), report->confusion.count - 1);
-    figure_close(page);
+    report_confusion(page, report);
     write_merits(page, report);
     write_errors(page, report);
 }

@@ -34,7 +34,7 @@ static const char STYLE[] =
     "caption,figcaption,footer,.note{font-size:12.5px;color:#333;text-align:left}\n"
     "caption{padding-bottom:5px}.note{margin:0;color:#555}footer{margin-top:28px;color:#666}\n"
     "figure{margin:24px 0;font-size:0;text-align:center;break-inside:avoid}\n"
-    "#planes{text-align:left}.nodes "
+    ".nodes "
     ".blank{fill:#fff;stroke:#ddd}rect.blank{fill:none;stroke:#ddd}\n"
     "figcaption{margin-top:4px;break-before:avoid}\n"
     ".panel{display:inline-block;vertical-align:top;margin-bottom:6px;break-inside:avoid}\n"
@@ -147,6 +147,12 @@ static void write_scores(Page *page, const Report *report) {
         html(page, "</tr>\n");
     }
     html_table_close(page);
+}
+
+void report_name_target(Page *page, const Report *report) {
+    html(page, "The target is “<bdi>");
+    html_shortened(page, report->model->targets->name, 36);
+    html(page, "</bdi>”. ");
 }
 
 void report_legend(Page *page, const Report *report) {

@@ -18,11 +18,14 @@ static inline int report_kinds(const Report *report) {
     return count;
 }
 
+/* A sentence that names the model's one target. */
+void report_name_target(Page *page, const Report *report);
 /* A legend of the kinds of rows that are plotted, if there are several. */
 void report_legend(Page *page, const Report *report);
 
 void report_history(Page *page, const Report *report);
-/* These three need rows. */
+/* These four need rows. */
+void report_confusion(Page *page, const Report *report);
 void report_regression(Page *page, const Report *report);
 void report_classification(Page *page, const Report *report);
 void report_sensitivities(Page *page, const Report *report);

@@ -130,14 +130,16 @@ static void draw_entry(const Plot *plot, const Chart *chart, const SearchEntry *
     html(plot->page, "</g>\n");
 }
 
-static void point_out(const Plot *plot, const SearchEntry *entry, const char *name, double lift) {
+/* The name goes above the axes, where no mark can be. */
+static void point_out(const Plot *plot, const SearchEntry *entry, const char *name,
+                      bool leftwards) {
     double x = plot_x(plot, entry->weights), y = plot_y(plot, entry->held_out[0]);
-    double top = plot_y(plot, fmin(entry->held_out[0] + entry->held_out[1], plot->y.high));
-    if (isfinite(x + y + top))
+    if (isfinite(x + y))
         html(plot->page,
-             "<circle class=\"ring\" cx=\"%f\" cy=\"%f\" r=\"7\"/>"
-             "<text class=\"column\" x=\"%f\" y=\"%f\">%s</text>\n",
-             x, y, x, fmax(fmin(top, y - 7) - lift, FONT), name);
+             "<circle class=\"ring\" cx=\"%f\" cy=\"%f\" r=\"7\"/><path class=\"guide\" d=\"M%f "
+             "%fV0\"/>"
+             "<text class=\"%s\" x=\"%f\" y=\"7\">%s</text>\n",
+             x, y, x, y - 7, leftwards ? "end" : "start", x + (leftwards ? -4 : 4), name);
 }
 
 static void draw_chart(Page *page, const Chart *chart, Plot plot, bool second) {
@@ -151,9 +153,9 @@ static void draw_chart(Page *page, const Chart *chart, Plot plot, bool second) {
         draw_entry(&plot, chart, chart->shown[i], second);
     html(page, "</g>");
     if (!second)
-        point_out(&plot, search->entries, "best", 5);
+        point_out(&plot, search->entries, "best", false);
     if (!second && search->smallest)
-        point_out(&plot, &search->entries[search->smallest], "smallest", 17);
+        point_out(&plot, &search->entries[search->smallest], "smallest", true);
     panel_close(page);
 }
 

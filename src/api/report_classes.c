@@ -2,7 +2,7 @@
 #include "api/report_figures.h"
 #include "core/ranked.h"
 
-enum { MOST_LINES = 26, NAMED_OF_MANY = 20, ERROR_BINS = 20 };
+enum { MOST_SIDE = 200, MOST_WORST = 12, ERROR_BINS = 20 };
 
 struct ClassSurvey {
     double mass, right;
@@ -19,44 +19,38 @@ static void survey_row(Figures *figures, const Sighting *row) {
     class->right += winning_class(row->outputs, outputs) == truth ? row->weight : 0;
 }
 
-/* Of too many, those with the most mistakes come first. */
-static int *rank_classes(Figures *figures) {
+/* Gives the report each class's recall, and returns each one's mistakes. */
+static double *count_mistakes(Figures *figures, int classes) {
     Report *report = figures->report;
-    int classes = model_classes(figures->model);
     double *mistakes = TAKE(figures->arena, double, classes);
-    report->merit_count = classes > MOST_LINES ? classes : 0;
+    report->merit_count = classes;
     FOR_PLOTTED (report, kind) {
-        double *merits = report->merits[kind] = TAKE(figures->arena, double, report->merit_count);
-        for (int k = 0; mistakes && merits && k < report->merit_count; k++) {
+        double *merits = report->merits[kind] = TAKE(figures->arena, double, classes);
+        for (int k = 0; mistakes && merits && k < classes; k++) {
             const struct ClassSurvey *class = &figures->surveys[kind].classes[k];
             merits[k] = class->right / class->mass;
             mistakes[k] += class->mass - class->right;
         }
     }
-    return ranked_indices(mistakes, classes, figures->arena);
+    return mistakes;
 }
 
-static void plan_confusion(Figures *figures, Confusion *confusion) {
-    int classes = model_classes(figures->model);
-    const int *ranked = rank_classes(figures);
-    confusion->merged = classes > MOST_LINES;
-    confusion->count = confusion->merged ? NAMED_OF_MANY + 1 : classes;
-    confusion->names = TAKE(figures->arena, const char *, confusion->count);
-    figures->places = TAKE(figures->arena, int, classes);
-    if (!ranked || !confusion->names || !figures->places)
-        return;
-    for (int i = 0; i < classes; i++) {
-        int place = figures->places[ranked[i]] = (int)smaller(i, confusion->count - 1);
-        confusion->names[place] = figures->model->targets->categories[ranked[i]];
-    }
-    if (confusion->merged)
-        confusion->names[NAMED_OF_MANY] = "others";
+static void choose_worst(Figures *figures, int classes, Confusion *confusion) {
+    const double *mistakes = count_mistakes(figures, classes);
+    const int *ranked = ranked_indices(mistakes, classes, figures->arena);
+    confusion->worst = TAKE(figures->arena, WorstClass, MOST_WORST);
+    for (int i = 0; ranked && confusion->worst && i < MOST_WORST && mistakes[ranked[i]] > 0; i++)
+        confusion->worst[confusion->worst_count++] =
+            (WorstClass){ranked[i], TAKE(figures->arena, double, classes)};
 }
 
 static void plan(Figures *figures) {
     Report *report = figures->report;
     Confusion *confusion = &report->confusion;
-    plan_confusion(figures, confusion);
+    int classes = model_classes(figures->model);
+    confusion->side = (int)smaller(classes, MOST_SIDE);
+    if (classes > FEW_CLASSES)
+        choose_worst(figures, classes, confusion);
     report->target_count = 1;
     report->targets = TAKE(figures->arena, TargetFigures, 1);
     if (!report->targets)
@@ -65,16 +59,25 @@ static void plan(Figures *figures) {
                                        .errors = axis_rounded((Range){0, 1}, 5), ERROR_BINS};
     FOR_PLOTTED (report, kind) {
         report->targets->sets[kind].bins = TAKE(figures->arena, double, ERROR_BINS);
-        confusion->cells[kind] = TAKE(figures->arena, double, confusion->count * confusion->count);
+        confusion->cells[kind] = TAKE(figures->arena, double, confusion->side * confusion->side);
     }
+}
+
+static void add_prediction(Confusion *confusion, int classes, const Sighting *row, int truth,
+                           int predicted) {
+    int64_t side = confusion->side;
+    confusion->cells[row->kind][truth * side / classes * side + predicted * side / classes] +=
+        row->weight;
+    for (int i = 0; i < confusion->worst_count; i++)
+        if (confusion->worst[i].class == truth)
+            confusion->worst[i].predicted[predicted] += row->weight;
 }
 
 static void add_row(Figures *figures, const Sighting *row) {
     Report *report = figures->report;
     int outputs = figures->model->network.outputs, truth = winning_class(row->targets, outputs);
-    int line = figures->places[truth],
-        column = figures->places[winning_class(row->outputs, outputs)];
-    report->confusion.cells[row->kind][line * report->confusion.count + column] += row->weight;
+    add_prediction(&report->confusion, model_classes(figures->model), row, truth,
+                   winning_class(row->outputs, outputs));
     /* The one output of a two-class model is the second class's. */
     double error =
         outputs > 1 || truth == 1 ? 1 - row->outputs[outputs > 1 ? truth : 0] : row->outputs[0];

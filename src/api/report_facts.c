@@ -83,7 +83,7 @@ static void describe_training(Reporting *reporting) {
     if (!stop || !device)
         return;
     char seconds[NUMBER_SIZE];
-    number_format(round(1000 * recall_number(result, "train_seconds")) / 1000, seconds);
+    number_format(ceil(1000 * recall_number(result, "train_seconds")) / 1000, seconds);
     add_fact(reporting, "Training",
              arena_format(&reporting->arena,
                           "%s, %" PRId64 " iteration%s in %s s on %" PRId64 " %s rank%s; stop: %s",

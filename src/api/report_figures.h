@@ -36,8 +36,7 @@ typedef struct {
     Report *report;
     Arena *arena;
     Survey surveys[ROW_KINDS];
-    int *shown;  /* a regression: the output of each of the report's targets */
-    int *places; /* a classifier: each class's line of the confusion matrix */
+    int *shown; /* a regression: the output of each of the report's targets */
     Sample sample;
 } Figures;
 

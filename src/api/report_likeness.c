@@ -19,83 +19,83 @@ static double recorded_share(const Reporting *reporting, const char *name) {
 }
 
 /* An ensemble's members each had validation rows of their own. */
-static marq_status deal(Reporting *reporting, RowFeed *feed) {
+static marq_status deal(Reporting *reporting, Intake *intake) {
     bool ensemble = reporting->model->member_count > 0;
-    int64_t rows = feed->stream.sheet.table.rows, listed = 0;
-    feed->split = split_make(rows, ensemble ? 0 : recorded_share(reporting, "validation"),
-                             recorded_share(reporting, "test"),
-                             (uint64_t)recall_count(reporting->recorded, "seed"));
-    feed->split.in_time = model_is_series(reporting->model);
-    feed->test_apart = feed->split.sizes[SET_TEST] == 0;
+    int64_t rows = intake->stream.sheet.table.rows, listed = 0;
+    intake->split = split_make(rows, ensemble ? 0 : recorded_share(reporting, "validation"),
+                               recorded_share(reporting, "test"),
+                               (uint64_t)recall_count(reporting->recorded, "seed"));
+    intake->split.in_time = model_is_series(reporting->model);
+    intake->test_apart = intake->split.sizes[SET_TEST] == 0;
     if (!reporting->folder)
         return MARQ_OK;
     uint8_t *sets = NULL;
     TRY(report_read_sets(reporting, &sets, &listed));
     for (int64_t row = 0; ensemble && row < listed; row++)
         sets[row] = sets[row] == SET_TEST ? SET_TEST : SET_TRAIN;
-    feed->listed = listed == rows ? sets : NULL;
+    intake->listed = listed == rows ? sets : NULL;
     return MARQ_OK;
 }
 
 /* As in training, a test file is weighted if it has the training file's column of weights. */
-static marq_status weigh(const Reporting *reporting, RowFeed *feed) {
+static marq_status weigh(const Reporting *reporting, Intake *intake) {
     const char *name = recall_text(reporting->recorded, "weights");
     Error absent;
     int column = -1;
-    if (!name || columns_choose_one(&feed->stream.sheet.table, "weights", name, &column, &absent))
+    if (!name || columns_choose_one(&intake->stream.sheet.table, "weights", name, &column, &absent))
         return MARQ_OK;
-    return feed_weigh(feed, column);
+    return intake_weigh(intake, column);
 }
 
 /* Compares the scores of the survey with those that the model recorded, if it recorded any. */
-static Likeness compare_scores(const Reporting *reporting, const RowFeed *feed) {
+static Likeness compare_scores(const Reporting *reporting, const Intake *intake) {
     Likeness likeness = ROWS_UNCERTAIN;
     for (int kind = 0; kind < ROW_KINDS; kind++) {
         const marq_scores *then = &reporting->report.scores[kind];
-        const marq_scores *now = &feed->figures->surveys[kind].scores;
-        if (!feed_covers(feed, kind) || then->rows == 0 || isnan(then->loss))
+        const marq_scores *now = &intake->figures->surveys[kind].scores;
+        if (!intake_covers(intake, kind) || then->rows == 0 || isnan(then->loss))
             continue;
         double root = sqrt(then->loss);
         if (now->rows != then->rows || !(fabs(sqrt(now->loss) - root) <= TOLERANCE * (1 + root)))
             return ROWS_DIFFER;
-        likeness = kind == (int)feed->kind ? ROWS_SAME : likeness;
+        likeness = kind == (int)intake->kind ? ROWS_SAME : likeness;
     }
     return likeness;
 }
 
 /* A file's hash is the sum of its sets'. */
-static bool recorded_hash(const Reporting *reporting, const RowFeed *feed, uint64_t *sum) {
+static bool recorded_hash(const Reporting *reporting, const Intake *intake, uint64_t *sum) {
     const json_t *sets = json_object_get(reporting->origin, "rows");
     for (int kind = 0; kind < GIVEN_ROWS; kind++) {
         const char *hash = recall_text(json_object_get(sets, RESULT_KEYS[kind]), "hash");
-        *sum += hash && feed_covers(feed, kind) ? strtoull(hash, NULL, 16) : 0;
+        *sum += hash && intake_covers(intake, kind) ? strtoull(hash, NULL, 16) : 0;
     }
     return sets != NULL;
 }
 
 /* Models of earlier releases have no hash, and only their scores can tell. */
-static Likeness judge(const Reporting *reporting, const RowFeed *feed) {
-    Likeness by_scores = compare_scores(reporting, feed);
+static Likeness judge(const Reporting *reporting, const Intake *intake) {
+    Likeness by_scores = compare_scores(reporting, intake);
     uint64_t hash = 0;
-    if (!recorded_hash(reporting, feed, &hash))
+    if (!recorded_hash(reporting, intake, &hash))
         return by_scores;
-    if (hash != feed->hash)
+    if (hash != intake->hash)
         return ROWS_DIFFER;
     return by_scores == ROWS_DIFFER ? ROWS_UNDEALT : ROWS_SAME;
 }
 
-marq_status likeness_judge(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+marq_status likeness_judge(Reporting *reporting, Intake *intake, RowKind kind, Likeness *likeness) {
     int64_t rows = kind == TEST_ROWS ? reporting->report.scores[TEST_ROWS].rows
                                      : recall_count(reporting->result, "rows");
     *likeness = ROWS_DIFFER;
-    if (rows && rows != feed->stream.sheet.table.rows)
+    if (rows && rows != intake->stream.sheet.table.rows)
         return MARQ_OK;
-    feed->kind = kind;
+    intake->kind = kind;
     if (kind == TRAINING_ROWS)
-        TRY(deal(reporting, feed));
-    TRY(weigh(reporting, feed));
-    TRY(feed_survey(feed));
-    *likeness = judge(reporting, feed);
+        TRY(deal(reporting, intake));
+    TRY(weigh(reporting, intake));
+    TRY(intake_survey(intake));
+    *likeness = judge(reporting, intake);
     return MARQ_OK;
 }
 
@@ -121,32 +121,33 @@ static bool is_new_file(const char *path, struct stat *tried, int *count) {
     return ++*count;
 }
 
-static marq_status open_as_then(Reporting *reporting, RowFeed *feed) {
+static marq_status open_as_then(Reporting *reporting, Intake *intake) {
     Error *error = &reporting->context->error;
     marq_settings settings = reporting->settings;
     settings.weights = NULL;
     TRY(recall_reading(&settings, reporting->recorded, &reporting->arena, error));
-    if (feed->data.labels)
+    if (intake->data.labels)
         TRY(recall_option(&settings, reporting->recorded, "target", &reporting->arena, error));
-    return feed_open(feed, &settings);
+    return intake_open(intake, &settings);
 }
 
 /* The notes on this file were given in training, and a file that no longer fits has changed. */
-static marq_status try_file(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+static marq_status try_file(Reporting *reporting, Intake *intake, RowKind kind,
+                            Likeness *likeness) {
     marq_context *context = reporting->context;
     TRY(marq_check_output(context, reporting->path,
-                          (const char *[]){feed->data.path, feed->data.labels}, 2));
+                          (const char *[]){intake->data.path, intake->data.labels}, 2));
     void (*note)(void *, const char *) = context->note;
     context->note = NULL;
     *likeness = ROWS_DIFFER;
-    marq_status status = open_as_then(reporting, feed);
+    marq_status status = open_as_then(reporting, intake);
     if (status == MARQ_OK)
-        status = likeness_judge(reporting, feed, kind, likeness);
+        status = likeness_judge(reporting, intake, kind, likeness);
     context->note = note;
     return status == MARQ_BAD_INPUT ? MARQ_OK : status;
 }
 
-marq_status likeness_find(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness) {
+marq_status likeness_find(Reporting *reporting, Intake *intake, RowKind kind, Likeness *likeness) {
     const char *path = recorded_path(reporting, kind);
     const char *labels =
         recall_text(reporting->recorded, kind == TEST_ROWS ? "test-labels" : "labels");
@@ -158,9 +159,9 @@ marq_status likeness_find(Reporting *reporting, RowFeed *feed, RowKind kind, Lik
         if ((labels && !is_new_file(data.labels, &tried_labels, &(int){0})) ||
             !is_new_file(data.path, tried, &count))
             continue;
-        feed_close(feed);
-        feed->data = data;
-        TRY(try_file(reporting, feed, kind, likeness));
+        intake_close(intake);
+        intake->data = data;
+        TRY(try_file(reporting, intake, kind, likeness));
     }
     return MARQ_OK;
 }

@@ -3,7 +3,7 @@
 #define MARQ_API_REPORT_LIKENESS_H
 
 #include "api/report.h"
-#include "api/report_feed.h"
+#include "api/report_intake.h"
 
 typedef enum {
     ROWS_ABSENT,
@@ -13,12 +13,12 @@ typedef enum {
     ROWS_SAME
 } Likeness;
 
-/* Surveys an open feed as the model's TRAINING_ROWS, with those held out, or as the TEST_ROWS of a
- * file of their own. */
-marq_status likeness_judge(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness);
+/* Surveys an open intake as the model's TRAINING_ROWS, with those held out, or as the TEST_ROWS of
+ * a file of their own. */
+marq_status likeness_judge(Reporting *reporting, Intake *intake, RowKind kind, Likeness *likeness);
 
-/* Looks for that file. The feed is left open and surveyed if it holds the same rows. */
-marq_status likeness_find(Reporting *reporting, RowFeed *feed, RowKind kind, Likeness *likeness);
+/* Looks for that file. The intake is left open and surveyed if it holds the same rows. */
+marq_status likeness_find(Reporting *reporting, Intake *intake, RowKind kind, Likeness *likeness);
 
 /* Its name when the model was made, or NULL. */
 const char *recorded_path(const Reporting *reporting, RowKind kind);

@@ -6,50 +6,50 @@
 typedef struct {
     Reporting *reporting;
     Figures figures;
-    RowFeed main, test; /* the second is for a test file */
+    Intake main, test; /* the second is for a test file */
 } Reader;
 
 #define REMARK(reporting, ...)                                                                     \
     report_remark(reporting, arena_format(&(reporting)->arena, __VA_ARGS__))
 
-static const char *name_of(const RowFeed *feed) {
-    return feed->data.path ? feed->stream.sheet.table.path : "the caller’s arrays";
+static const char *name_of(const Intake *intake) {
+    return intake->data.path ? intake->stream.sheet.table.path : "the caller’s arrays";
 }
 
-static void accept(Reader *reader, RowFeed *feed) {
+static void accept(Reader *reader, Intake *intake) {
     Report *report = &reader->reporting->report;
-    feed->accepted = true;
-    report->weighted |= feed->stream.coder.weight != NULL;
+    intake->accepted = true;
+    report->weighted |= intake->stream.coder.weight != NULL;
     for (int kind = 0; kind < ROW_KINDS; kind++) {
         const Survey *survey = &reader->figures.surveys[kind];
-        if (!feed_covers(feed, kind) || survey->count == 0)
+        if (!intake_covers(intake, kind) || survey->count == 0)
             continue;
         report->plotted[kind] = true;
         report->scores[kind] = survey->scores;
     }
 }
 
-static marq_status accept_as_given(Reader *reader, RowFeed *feed) {
-    feed->kind = GIVEN_ROWS;
-    TRY(feed_survey(feed));
+static marq_status accept_as_given(Reader *reader, Intake *intake) {
+    intake->kind = GIVEN_ROWS;
+    TRY(intake_survey(intake));
     if (reader->figures.surveys[GIVEN_ROWS].count == 0)
         return BAD_INPUT(&reader->reporting->context->error,
-                         "%s: no row has a target and a weight above 0", name_of(feed));
-    accept(reader, feed);
+                         "%s: no row has a target and a weight above 0", name_of(intake));
+    accept(reader, intake);
     return MARQ_OK;
 }
 
 static marq_status accept_training(Reader *reader, Likeness likeness) {
     Reporting *reporting = reader->reporting;
-    RowFeed *feed = &reader->main;
+    Intake *intake = &reader->main;
     REMARK(reporting, "The figures use %s, which holds the same rows as when the model was made.",
-           name_of(feed));
+           name_of(intake));
     if (reporting->model->member_count)
         REMARK(reporting, "Each member was fitted to a part of the training rows.");
     if (likeness == ROWS_SAME)
-        return accept(reader, feed), MARQ_OK;
+        return accept(reader, intake), MARQ_OK;
     REMARK(reporting, "Which of them were held out is not known, so all count as given rows.");
-    return accept_as_given(reader, feed);
+    return accept_as_given(reader, intake);
 }
 
 static void remark_loss(Reporting *reporting, RowKind kind, Likeness likeness) {
@@ -93,50 +93,51 @@ static marq_status find_files(Reader *reader) {
 
 static marq_status open_given(Reader *reader) {
     reader->main.data = *reader->reporting->data;
-    return feed_open(&reader->main, &reader->reporting->settings);
+    return intake_open(&reader->main, &reader->reporting->settings);
 }
 
 static marq_status take_given(Reader *reader) {
     Reporting *reporting = reader->reporting;
-    RowFeed *feed = &reader->main;
+    Intake *intake = &reader->main;
     Likeness likeness = ROWS_DIFFER, as_test = ROWS_DIFFER;
     TRY(open_given(reader));
-    int own_weights = feed->stream.sheet.weight_column;
-    TRY(likeness_judge(reporting, feed, TRAINING_ROWS, &likeness));
+    int own_weights = intake->stream.sheet.weight_column;
+    TRY(likeness_judge(reporting, intake, TRAINING_ROWS, &likeness));
     if (likeness >= ROWS_UNDEALT) {
         TRY(accept_training(reader, likeness));
         return find_test_file(reader);
     }
     if (recorded_path(reporting, TEST_ROWS))
-        TRY(likeness_judge(reporting, feed, TEST_ROWS, &as_test));
+        TRY(likeness_judge(reporting, intake, TEST_ROWS, &as_test));
     if (as_test >= ROWS_UNDEALT) {
-        REMARK(reporting, "The figures use %s, which holds the model’s test rows.", name_of(feed));
-        return accept(reader, feed), MARQ_OK;
+        REMARK(reporting, "The figures use %s, which holds the model’s test rows.",
+               name_of(intake));
+        return accept(reader, intake), MARQ_OK;
     }
     REMARK(reporting,
            "The figures use the given rows, those of %s. %s, so it is not known whether training "
            "saw any of them.",
-           name_of(feed),
+           name_of(intake),
            likeness == ROWS_DIFFER ? "That is not the training data as it was"
                                    : "The model records nothing to recognise its data by");
-    TRY(feed_weigh(feed, own_weights));
-    return accept_as_given(reader, feed);
+    TRY(intake_weigh(intake, own_weights));
+    return accept_as_given(reader, intake);
 }
 
 static void plan_course(Reader *reader) {
     Report *report = &reader->reporting->report;
-    const RowFeed *feed = reader->main.accepted ? &reader->main : &reader->test;
-    report->course_rows = feed->stream.sheet.table.rows;
+    const Intake *intake = reader->main.accepted ? &reader->main : &reader->test;
+    report->course_rows = intake->stream.sheet.table.rows;
     if (reader->main.accepted)
         reader->test.offset = report->course_rows;
     for (int64_t row = report->course_rows; row-- > 0 && model_is_series(report->model);)
-        report->course_starts[feed_kind_of(feed, row)] = row;
+        report->course_starts[intake_kind_of(intake, row)] = row;
 }
 
 static void remark_unused(Reader *reader, int64_t used) {
     int64_t rows = 0;
-    for (const RowFeed *feed = &reader->main; feed <= &reader->test; feed++)
-        rows += feed->accepted ? feed->stream.sheet.table.rows : 0;
+    for (const Intake *intake = &reader->main; intake <= &reader->test; intake++)
+        rows += intake->accepted ? intake->stream.sheet.table.rows : 0;
     if (used < rows)
         REMARK(reader->reporting,
                "Rows without a target%s or a weight are in no figure: %" PRId64 " of %" PRId64 ".",
@@ -155,9 +156,9 @@ static marq_status gather(Reader *reader, int64_t count) {
     sample_open(figures, count);
     TRY(arena_check(figures->arena, error));
     if (reader->main.accepted)
-        TRY(feed_gather(&reader->main));
+        TRY(intake_gather(&reader->main));
     if (reader->test.accepted)
-        TRY(feed_gather(&reader->test));
+        TRY(intake_gather(&reader->test));
     return sample_measure(figures, error);
 }
 
@@ -191,7 +192,7 @@ static marq_status read_for_map(Reader *reader) {
     double *hits = TAKE(&reporting->arena, double, lattice_nodes(reporting->model->map.lattice));
     TRY(arena_check(&reporting->arena, &reporting->context->error));
     TRY(open_given(reader));
-    TRY(feed_find_winners(&reader->main, hits, &report->scores[GIVEN_ROWS]));
+    TRY(intake_find_winners(&reader->main, hits, &report->scores[GIVEN_ROWS]));
     if (report->scores[GIVEN_ROWS].rows == 0)
         return BAD_INPUT(&reporting->context->error, "%s: no row has a value and a weight above 0",
                          name_of(&reader->main));
@@ -205,10 +206,10 @@ marq_status report_use_rows(Reporting *reporting) {
     Reader reader = {reporting,
                      .figures = {reporting->model, &reporting->report, &reporting->arena}};
     reader.main = reader.test =
-        (RowFeed){&reader.figures, .stream = {reporting->context, .model = reporting->source}};
+        (Intake){&reader.figures, .stream = {reporting->context, .model = reporting->source}};
     marq_status status =
         model_is_map(reporting->model) ? read_for_map(&reader) : read_for_network(&reader);
-    feed_close(&reader.main);
-    feed_close(&reader.test);
+    intake_close(&reader.main);
+    intake_close(&reader.test);
     return status;
 }

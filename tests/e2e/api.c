@@ -310,6 +310,26 @@ static void a_map_of_shares_is_that_of_the_whole(void **state) {
     marq_close(solo);
 }
 
+static void a_report_recognises_the_training_arrays(void **state) {
+    Fixture *fixture = *state;
+    marq_context *context = fixture->context;
+    marq_data share = own_rows(fixture, fixture->values);
+    marq_data all = rows(fixture, fixture->values, 0, ROWS);
+    marq_data some = rows(fixture, fixture->values, 0, 50);
+    marq_settings settings = marq_defaults();
+    settings.iterations = 3;
+    marq_model *model = NULL;
+    assert_int_equal(marq_train(context, &share, &settings, &model, NULL), MARQ_OK);
+    const marq_data *given[] = {&all, &some, NULL};
+    const char *used[] = {"{\"train\": 170, \"validation\": 30}", "{\"given\": 50}",
+                          "\"rows\": {}"};
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(marq_report(context, model, given[i], NULL, "/dev/null"), MARQ_OK);
+        assert_true(marq_rank(context) > 0 || strstr(marq_json(context), used[i]));
+    }
+    marq_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_fit_arrays),
@@ -318,6 +338,7 @@ int main(void) {
         cmocka_unit_test(pretraining_alone_gives_features),
         cmocka_unit_test(an_ensemble_predicts_from_arrays),
         cmocka_unit_test(a_map_of_shares_is_that_of_the_whole),
+        cmocka_unit_test(a_report_recognises_the_training_arrays),
         cmocka_unit_test(progress_on_one_rank_stops_all),
         cmocka_unit_test(a_search_of_shares_acts_as_one_of_the_whole),
         cmocka_unit_test(failures_leave_a_message_and_a_usable_context)};

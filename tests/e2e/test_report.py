@@ -131,19 +131,25 @@ def test_a_classifier(classes):
     page, p = report("m.h5"), forward("m.h5", x)
     p = np.c_[1 - p, p] if classes == 2 else p
     (panel,) = page.panels("confusion")
-    named = [int(name[1:]) for name in panel.names()[: min(classes, 20)]]
-    place = np.full(classes, len(named))
-    place[named] = range(len(named))
-    expected = np.zeros((place.max() + 1,) * 2)
-    np.add.at(expected, (place[labels], place[p.argmax(1)]), 1)
-    assert (panel.matrix() == expected).all()
+    expected = np.zeros((classes, classes))
+    np.add.at(expected, (labels, p.argmax(1)), 1)
+    if classes < 60:
+        assert (panel.matrix() == expected).all()
+        assert panel.names()[:classes] == [f"c{k:02}" for k in range(classes)]
+    else:
+        assert ((panel.picture() > 0) == (expected > 0)).all()
     edges, heights = page.panels("errors")[0].histogram(0)
     counts = np.histogram(1 - p[range(240), labels], 20, (0, 1))[0]
     close(heights[counts > 0], 100 * counts[counts > 0] / 240, 0.01)
     same_bars(page, "ab", np.sqrt((slopes("m.h5", x) ** 2).sum(2).mean(0)))
     if classes > 20:
         recall = np.bincount(labels, p.argmax(1) == labels) / 4
-        assert recall[named].max() <= np.delete(recall, named).min()
+        np.fill_diagonal(expected, 0)
+        worst = np.argsort(-expected.sum(1), kind="stable")[:12]
+        assert [list(row.values()) for row in page.table("mistakes")] == [
+            [f"c{k:02}", "4", f"{row.sum():.0f}", f"c{row.argmax():02}", f"{row.max():.0f}"]
+            for k, row in zip(worst, expected[worst], strict=True)
+        ]
         assert np.abs(page.panels("merits")[0].line("line s0")[1] - np.sort(recall)).max() < SEEN
 
 

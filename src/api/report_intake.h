@@ -1,6 +1,6 @@
 /* The two passes over one file, or the caller's arrays, for a report. */
-#ifndef MARQ_API_REPORT_FEED_H
-#define MARQ_API_REPORT_FEED_H
+#ifndef MARQ_API_REPORT_INTAKE_H
+#define MARQ_API_REPORT_INTAKE_H
 
 #include "api/report_figures.h"
 #include "api/stream.h"
@@ -17,28 +17,28 @@ typedef struct {
     bool test_apart;       /* none of them is then a test row */
     bool accepted;         /* for the figures */
     int64_t offset;        /* of its rows' places */
-    uint64_t hash;         /* of all its rows, as in RowSet; feed_survey sets it */
+    uint64_t hash;         /* of all its rows, as in RowSet; intake_survey sets it */
 
     int passes; /* so far */
     bool surveying;
     double *outputs, *scaled_targets, *raw_outputs;
-} RowFeed;
+} Intake;
 
-/* Opens `data`. Closing is safe at any time, and leaves the feed as it started. */
-marq_status feed_open(RowFeed *feed, const marq_settings *settings);
-void feed_close(RowFeed *feed);
+/* Opens `data`. Closing is safe at any time, and leaves the intake as it started. */
+marq_status intake_open(Intake *intake, const marq_settings *settings);
+void intake_close(Intake *intake);
 /* Takes the rows' weights from this column, or with -1 from none. */
-marq_status feed_weigh(RowFeed *feed, int column);
+marq_status intake_weigh(Intake *intake, int column);
 
-RowKind feed_kind_of(const RowFeed *feed, int64_t row);
-/* Whether the feed can have rows of that kind. */
-bool feed_covers(const RowFeed *feed, RowKind kind);
+RowKind intake_kind_of(const Intake *intake, int64_t row);
+/* Whether the intake can have rows of that kind. */
+bool intake_covers(const Intake *intake, RowKind kind);
 
 /* The first starts the surveys of those kinds afresh. */
-marq_status feed_survey(RowFeed *feed);
-marq_status feed_gather(RowFeed *feed);
+marq_status intake_survey(Intake *intake);
+marq_status intake_gather(Intake *intake);
 
 /* For a map: adds each row's weight to its winner's `hits`. */
-marq_status feed_find_winners(RowFeed *feed, double *hits, marq_scores *scores);
+marq_status intake_find_winners(Intake *intake, double *hits, marq_scores *scores);
 
 #endif
