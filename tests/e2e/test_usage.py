@@ -58,6 +58,12 @@ def test_many_ranks_share_a_line(plant):
     assert row[0] == "0-8" and "13-14" in row
 
 
+def test_ranks_that_differ_get_lines_of_their_own(plant):
+    odd_ones = 'exec "$@" --threads $((1 + ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % 2))'
+    done = run(f"train plant.csv {SHORT} --device cpu", 9, wrapper=["sh", "-c", odd_ones, "sh"])
+    assert [row[:3] for row in table_of(done)[1]] == [["5", "from", "0"], ["4", "from", "1"]]
+
+
 def test_rows_beyond_memory_are_marked():
     run("example friedman --rows 300000 -o data.h5")
     line = "train data.h5 --device cpu --hidden 2 --iterations 1 --memory 8M --json"
