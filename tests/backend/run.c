@@ -43,7 +43,8 @@ marq_status run_try(Backend *backend, Run *run, System system, Error *error) {
                  .sample_size = 20,
                  .streaming = run->streaming,
                  .iteration_seconds = 1e-5};
-    Watch watch = {.observe = observe, .user = run, .attend = run->attend};
+    Watch watch = {
+        .observe = observe, .user = run, .attend = run->attend, .keeper = run->job.keeper};
     Comm *comm = attach_alone(backend);
     marq_status status = train_run(comm, backend, &run->job, &plan, &watch, &run->outcome, error);
     detach_alone(comm);

@@ -3,6 +3,7 @@
 
 #include "reference.h"
 #include "run.h"
+#include "vault.h"
 
 static void check_kept_weights(Problem *problem, const Run *run) {
     int64_t best = 1;
@@ -104,9 +105,52 @@ void test_halts_within_an_iteration(void **state) {
         run_train(*backend, &run, SYSTEM_DIAGONAL);
         assert_int_equal(run.outcome.stop, MARQ_STOP_CANCELLED);
         assert_int_equal(run.outcome.trials, 0);
-        assert_int_equal(run.attentions, -1);
+        assert_int_equal(run.outcome.inner_iterations, 0);
         assert_memory_equal(run.job.weights, problem.weights,
                             sizeof(double) * problem.network.weights);
+    }
+    problem_free(&problem);
+}
+
+/* Stops at the first look after a trial, whether that was accepted or not. */
+static bool has_tried(void *user) {
+    const Run *run = user;
+    const SnapshotField *trials = snapshot_find(&((Vault *)run->job.keeper)->state, "trials");
+    return trials && trials->values[0] > run->attentions;
+}
+
+static void train_in_runs(Backend *backend, Run *run, System system) {
+    Vault vault;
+    run->job.keeper = vault_open(&vault);
+    run->attend = has_tried;
+    for (run_train(backend, run, system); run->outcome.stop == MARQ_STOP_CANCELLED;) {
+        run->attentions = (int)run->outcome.trials;
+        vault_reopen(&vault);
+        run_train(backend, run, system);
+    }
+    snapshot_free(&vault.state);
+}
+
+/* After a rejection the matrix must be formed again, and a sample drawn as it was. */
+void test_every_system_resumes(void **state) {
+    Problem problem;
+    problem_shaped(&problem, (int64_t[]){3, 6, 1, 0}, 100);
+    FOR_BACKENDS (backend, *state) {
+        for (int i = 0; i < 2 * SYSTEMS; i++) {
+            Run runs[2];
+            for (Run *run = runs; run < runs + 2; run++) {
+                run_prepare(run, &problem, 12, i < SYSTEMS);
+                run_choose(run, i < SYSTEMS ? MARQ_LM : MARQ_BR);
+                run->job.rules.damping_rule = MARQ_CLASSIC;
+            }
+            run_train(*backend, &runs[0], i % SYSTEMS);
+            train_in_runs(*backend, &runs[1], i % SYSTEMS);
+            assert_true(runs[0].outcome.trials > runs[0].outcome.iterations);
+            assert_int_equal(runs[1].outcome.trials, runs[0].outcome.trials);
+            assert_int_equal(runs[1].outcome.inner_iterations, runs[0].outcome.inner_iterations);
+            assert_near("weights", runs[1].job.weights, runs[0].job.weights,
+                        problem.network.weights, 0);
+        }
     }
     problem_free(&problem);
 }

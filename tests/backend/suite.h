@@ -54,6 +54,7 @@ void test_geodesic_acceleration(void **state);
 void test_stops(void **state);
 void test_overflowing_start(void **state);
 void test_halts_within_an_iteration(void **state);
+void test_every_system_resumes(void **state);
 void test_divergence_keeps_the_best_weights(void **state);
 void test_gradient_methods_agree(void **state);
 void test_gamma(void **state);

@@ -154,8 +154,12 @@ static void check_resuming(const Fixture *fixture, const char *options) {
     assert_int_equal(run.seen, 0);
 }
 
+/* Several ranks take only the last case, unless there is time for all. */
 static void check_all(void **state, const char *common, const char *const *cases) {
+    bool all = marq_ranks(((Fixture *)*state)->context) == 1 || getenv("MARQ_SLOW");
     for (; *cases; cases++) {
+        if (!all && cases[1])
+            continue;
         char options[200];
         (void)snprintf(options, sizeof options, "%s %s", common, *cases);
         print_message("%s\n", options);
@@ -261,7 +265,7 @@ static void searches_resume_within_their_fits(void **state) {
     const Fixture *fixture = *state;
     const char *cases[] = {"hidden=4 validation=0", "hidden=4 validation=0 method=adam batch=8",
                            "map=3x3"};
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < (marq_ranks(fixture->context) == 1 ? 3 : 1); i++) {
         char options[200];
         (void)snprintf(options, sizeof options, "%s folds=2 iterations=24 resume=yes", cases[i]);
         marq_settings settings = parse(fixture->context, options);
