@@ -3,26 +3,30 @@
 #include "api/map_rows.h"
 #include "api/stack.h"
 
+static int next_cell(const RawInputs *inputs) {
+    int last = inputs->count - 1;
+    return last < 0 ? 0 : inputs->at[last].cell + inputs->at[last].width;
+}
+
 static void add_input(RawInputs *inputs, const Variable *variable, int lag, int width) {
-    RawInput *input = &inputs->at[inputs->count++];
-    int cell = input > inputs->at ? input[-1].cell + input[-1].width : 0;
-    *input = (RawInput){variable, lag, cell, width};
+    inputs->at[inputs->count] = (RawInput){variable, lag, next_cell(inputs), width};
+    inputs->count++;
     inputs->numbers += !variable->category_count;
 }
 
+/* A network that was cut to a stack has no count of targets, but still takes their past. */
 RawInputs layout_inputs(const Model *model, Arena *arena) {
     Lags x = model->input_lags, y = model->target_lags;
-    int64_t moments = larger(1, x.count);
-    RawInputs inputs = {
-        .at = TAKE(arena, RawInput, moments * model->input_count + y.count * model->target_count)};
-    for (int l = 0; inputs.at && l < moments; l++)
+    RawInputs inputs = {.at = TAKE(arena, RawInput, model->network.inputs)};
+    for (int l = 0; inputs.at && l < larger(1, x.count); l++)
         for (int i = 0; i < model->input_count; i++)
             add_input(&inputs, &model->inputs[i], x.count ? x.steps[l] : 0,
                       variable_width(&model->inputs[i]));
+    int width = y.count ? (model->network.inputs - next_cell(&inputs)) / y.count : 0;
+    bool classes = y.count && model->targets->category_count;
     for (int l = 0; inputs.at && l < y.count; l++)
-        for (int k = 0; k < model->target_count; k++)
-            add_input(&inputs, &model->targets[k], y.steps[l],
-                      model_classes(model) ? model->network.outputs : 1);
+        for (int k = 0; k < (classes ? 1 : width); k++)
+            add_input(&inputs, &model->targets[k], y.steps[l], classes ? width : 1);
     return inputs;
 }
 

@@ -92,7 +92,7 @@ marq_status predictor_run(Predictor *predictor, const RowSet *rows, Error *error
     return MARQ_OK;
 }
 
-void predictor_run_row(Predictor *predictor, const double *inputs) {
-    for (int m = 0; m < model_members(predictor->model); m++)
-        add_member(predictor, m, predictor->members[m].row(&predictor->members[m], inputs), 1);
+void predictor_add_member(Predictor *predictor, int m, const double *inputs) {
+    const Forward *member = &predictor->members[m];
+    add_member(predictor, m, member->row(member, inputs), 1);
 }

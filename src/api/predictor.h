@@ -30,14 +30,15 @@ int64_t predictor_cached_rows(const Model *model);
 
 /* Makes single rows faster, for a copy of the small layers' weights. */
 marq_status predictor_pack(Predictor *predictor, Arena *arena, Error *error);
-/* Sets the first row of the results, as predictor_run does but for rounding. */
-void predictor_run_row(Predictor *predictor, const double *inputs);
+/* Called for each member in turn, it sets the first row of the results. */
+void predictor_add_member(Predictor *predictor, int m, const double *inputs);
 
-/* The same, but the mean is returned, and may lie elsewhere. */
+/* As predictor_run but for rounding. The mean is returned, and may lie elsewhere. */
 static inline const double *predictor_row(Predictor *predictor, const double *inputs) {
     if (!predictor->model->member_count)
         return predictor->members->row(predictor->members, inputs);
-    predictor_run_row(predictor, inputs);
+    for (int m = 0; m < predictor->model->member_count; m++)
+        predictor_add_member(predictor, m, inputs);
     return predictor->mean;
 }
 

@@ -191,10 +191,13 @@ marq_status marq_predict_row(marq_predictor *predictor, const double *inputs, do
 marq_status marq_jacobian_row(marq_predictor *predictor, const double *inputs, double *outputs,
                               double *jacobian) {
     TRY(slopes_check(&predictor->model.core, &predictor->error));
-    TRY(outputs ? marq_predict_row(predictor, inputs, outputs) : code_row(predictor, 0, inputs, 0));
-    return slopes_at(&predictor->slopes, predictor->coded ? predictor->coded : inputs, jacobian)
+    TRY(code_row(predictor, 0, inputs, 0));
+    if (!slopes_at(&predictor->slopes, predictor->coded ? predictor->coded : inputs, jacobian))
+        return refuse_overflow(predictor, 0, "a derivative");
+    const Predictor *results = &predictor->slopes.predictor;
+    return !outputs || decode(&predictor->decoder, results->mean, results->deviation, outputs)
                ? MARQ_OK
-               : refuse_overflow(predictor, 0, "a derivative");
+               : refuse_overflow(predictor, 0, "the prediction");
 }
 
 static marq_status code_rows(marq_predictor *predictor, int64_t first, int64_t count,

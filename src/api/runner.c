@@ -51,7 +51,8 @@ static marq_status always_ready(void *user, Backend *backend) {
 static marq_status open_backend(marq_context *context, const marq_settings *settings, Load load,
                                 Backend **backend) {
     Rates gpu = gpu_typical_rates();
-    if (settings->device == MARQ_DEVICE_AUTO &&
+    bool mostly_on_host = settings->jacobian || settings->closed_loop;
+    if (settings->device == MARQ_DEVICE_AUTO && !mostly_on_host &&
         load_seconds(&load, &gpu, false) < load_seconds(&load, NULL, true))
         TRY(hardware_choose(context, settings, &(Workload){load_seconds, always_ready, &load},
                             backend));
@@ -83,9 +84,9 @@ static marq_status equip(Runner *runner, int64_t capacity, bool with_slopes, Err
 
 marq_status runner_open(marq_context *context, const marq_settings *settings, const Model *model,
                         int64_t rows, int64_t capacity, Runner *runner) {
-    *runner = (Runner){model, .threads = settings_threads(context, settings),
-                       .chunk = smaller(capacity, predictor_cached_rows(model)),
-                       .row_work = row_work(model)};
+    *runner = (Runner){
+        model, .threads = (int)smaller(settings_threads(context, settings), capacity),
+        .chunk = smaller(capacity, predictor_cached_rows(model)), .row_work = row_work(model)};
     Load load = {model, (double)rows, (double)pieces(rows, capacity)};
     TRY(open_backend(context, settings, load, &runner->backend));
     return context_agree(context, equip(runner, capacity, settings->jacobian, &context->error));

@@ -29,13 +29,13 @@ static void add_output(const Slopes *slopes, const Forward *member, int output, 
 }
 
 bool slopes_at(Slopes *slopes, const double *coded, double *jacobian) {
-    const Predictor *predictor = &slopes->predictor;
+    Predictor *predictor = &slopes->predictor;
     const Model *model = predictor->model;
     int64_t width = slopes->numbers_only ? slopes->inputs.numbers : slopes->inputs.count;
     int values = layout_values(model), doubled = values - model->network.outputs;
     memset(jacobian, 0, values * width * sizeof *jacobian);
     for (int m = 0; m < model_members(model); m++) {
-        predictor->members[m].row(&predictor->members[m], coded);
+        predictor_add_member(predictor, m, coded);
         for (int k = doubled; k < values; k++)
             add_output(slopes, &predictor->members[m], k - doubled, jacobian + k * width);
     }

@@ -16,7 +16,7 @@ marq_status slopes_check(const Model *model, Error *error);
 marq_status slopes_open(Slopes *slopes, const Model *model, Arena *arena, Error *error);
 
 /* For one coded row in raw units. `jacobian` is values x raw inputs, row-major. Returns whether it
- * is all finite. */
+ * is all finite, and leaves the row's outputs as the predictor's results. */
 bool slopes_at(Slopes *slopes, const double *coded, double *jacobian);
 
 #endif

@@ -8,7 +8,8 @@
 #include "mpi/relay.h"
 
 enum {
-    MOST_ROWS = 1 << 16, /* of a block, as are the next two */
+    MOST_ROWS = 1 << 16, /* of a block, as are the next three */
+    MOST_KEPT_ROWS = 1 << 13,
     MOST_CELLS = 1 << 21,
     MOST_RESULTS = 1 << 19,
     /* A file that has the rows for it is cut finely enough for many ranks. */
@@ -16,6 +17,8 @@ enum {
     FEWEST_ROWS = 1024,
     MOST_SLOPES = 1000000
 };
+/* In multiply-adds, for each input. */
+static const double CODING_WORK = 100;
 
 bool stream_is_shared(marq_context *context, const marq_data *data) {
     marq_status status = data->path ? sheet_check_shared(context, data->path) : MARQ_BAD_INPUT;
@@ -102,6 +105,9 @@ static int64_t block_capacity(const Stream *stream) {
     int64_t results = marq_prediction_width(&stream->shown) + stream->slope_count;
     int64_t rows = smaller(MOST_CELLS / (network->inputs + network->outputs),
                            smaller(MOST_RESULTS / results, MOST_ROWS));
+    /* Kept cells are text of any length. */
+    if (stream->settings.keep)
+        rows = smaller(rows, smaller(MOST_KEPT_ROWS, block_rows(stream->sheet.table.column_count)));
     if (stream->sheet.source)
         rows = smaller(rows, larger(FEWEST_ROWS, stream->sheet.count / FEWEST_BLOCKS));
     return larger(1, smaller(rows, stream->sheet.table.rows));
@@ -156,12 +162,34 @@ static marq_status code_row(Stream *stream, const Coder *coder, int64_t n, int64
     return MARQ_OK;
 }
 
-static marq_status visit_own(void *user, int64_t row, const double *cells) {
+/* Rows that have been read, within the stream's block. */
+typedef struct {
+    Stream *stream;
+    RowBlock rows;
+} Coding;
+
+static marq_status code_rows(void *user, Worker *worker, int64_t first, int64_t count) {
+    Stream *stream = ((Coding *)user)->stream;
+    RowBlock rows = ((Coding *)user)->rows;
+    Coder coder = stream->coder;
+    coder.error = &worker->error;
+    for (int64_t n = first; n < first + count; n++)
+        TRY(code_row(stream, &coder, rows.first + n - stream->block.first, rows.first + n,
+                     rows.cells + n * rows.stride));
+    return MARQ_OK;
+}
+
+static marq_status visit_own(void *user, RowBlock rows) {
     Stream *stream = user;
-    int64_t n = row - stream->block.first;
-    if (stream->carried.count)
-        TRY(carried_add(&stream->carried, n, row, cells, &stream->context->error));
-    return code_row(stream, &stream->coder, n, row, cells);
+    const Model *model = &stream->model->core;
+    Error *error = &stream->context->error;
+    for (int64_t n = 0; stream->carried.count && n < rows.count; n++)
+        TRY(carried_add(&stream->carried, rows.first + n - stream->block.first, rows.first + n,
+                        rows.cells + n * rows.stride, error));
+    /* A series is coded in order, which no work at all leaves to one worker. */
+    double work = model_is_series(model) ? 0 : CODING_WORK * model->network.inputs;
+    return runner_share(&stream->runner, rows.count, work, code_rows, &(Coding){stream, rows},
+                        error);
 }
 
 static marq_status visit_past(void *user, int64_t row, const double *cells) {
@@ -203,7 +231,7 @@ static marq_status read_block(Stream *stream, int64_t first, int64_t count, Erro
     if (stream->sheet.source && model_is_series(&stream->model->core))
         TRY(catch_up(stream, first, error));
     stream->followed = first + count;
-    return sheet_scan_rows(&stream->sheet, first, count, visit_own, stream, error);
+    return sheet_scan_blocks(&stream->sheet, first, count, visit_own, stream, error);
 }
 
 /* Whether the caller's rows are just the numbers that the workers take. */

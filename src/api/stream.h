@@ -44,7 +44,8 @@ marq_status stream_close(Stream *stream, marq_status status);
 typedef struct {
     /* Adds to the empty `product` what comes of the stream's block. */
     marq_status (*produce)(void *user, Bytes *product);
-    /* Gets each product in order, on rank 0; of arrays, each rank gets its own. May be NULL. */
+    /* Gets each product in order, on rank 0; of arrays, each rank gets its own.
+     * It may be NULL if all products are empty. */
     marq_status (*consume)(void *user, const Bytes *product);
     void *user;
 } Handler;

@@ -129,7 +129,7 @@ def time_rows(bench: Bench, shape: str) -> None:
     inputs = network.inputs(rows)
     outputs = [np.full((rows, network.widths[-1]), np.nan) for _ in range(3)]
     calls = [partial(bench.driver.driver_row, address(inputs), rows, address(outputs[0]))]
-    tables = {"float": inputs.astype(np.float32), "double": inputs}
+    tables: dict[str, NDArray[np.floating]] = {"float": inputs.astype(np.float32), "double": inputs}
     for (kind, table), output in zip(tables.items(), outputs[1:], strict=True):
         peer = (*open_fann(bench, network, kind), table.itemsize, address(table), rows)
         calls.append(partial(bench.driver.driver_fann, *peer, address(output)))

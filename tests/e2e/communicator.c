@@ -37,6 +37,7 @@ static double fit_line(marq_context *context, double slope) {
 }
 
 static void groups_train_apart(void **state) {
+    (void)state;
     int rank = 0;
     MPI_Comm group;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -52,6 +53,7 @@ static void groups_train_apart(void **state) {
 }
 
 static void no_communicator_is_refused(void **state) {
+    (void)state;
     marq_context *context = NULL;
     assert_int_equal(marq_open_on(&context, MPI_Comm_c2f(MPI_COMM_NULL)), MARQ_BAD_INPUT);
     assert_true(marq_should_report(context));

@@ -141,6 +141,10 @@ static void arrays_are_checked_and_may_ask_for_derivatives(void **state) {
         for (int c = 0; c < 3; c++)
             assert_true(fabs(rows[n][c] - own[c]) < 1e-13);
     }
+    double bulk[ROWS];
+    assert_int_equal(marq_predict_rows(predictor, ROWS, table, bulk), MARQ_OK);
+    for (int n = 0; n < ROWS; n++)
+        assert_true(bulk[n] == rows[n][2]);
     table[2 * 70 + 1] = -INFINITY;
     assert_int_equal(marq_predict(*state, model, &DATA, NULL, *rows), MARQ_BAD_INPUT);
     assert_non_null(strstr(marq_message(*state), "row 70, column 'x2': the value is infinite"));

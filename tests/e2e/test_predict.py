@@ -36,7 +36,7 @@ KINDS = {
     "targets": (f"train {FIT} --target y,z --ignore side,kind --activation relu,tanh", ""),
     "two": (f"train {FIT} --target side --ignore y,z,kind --activation logistic", ""),
     "three": (f"train {FIT} --ignore y,z,side --activation bipolar --slope 2", ""),
-    "layer": (f"train {FIT} --ignore colour,y,z,side --amplitude 1.7", "--layer 2"),
+    "layer": (f"train {FIT} --target y --ignore z,side,kind --lags 1 --amplitude 2", "--layer 2"),
     "ensemble": (f"search {SEARCH} --target y --ignore colour,z,side,kind", ""),
     "voters": (f"search {SEARCH} --target side --ignore y,z,kind", ""),
     "series": (f"train {FIT} --target y --ignore z,side,kind --lags 1,3 --input-lags 0,2", ""),

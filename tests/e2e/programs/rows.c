@@ -3,6 +3,7 @@
 #include <marq.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST = 256 };
 
@@ -40,12 +41,13 @@ static bool answer(marq_predictor *predictor) {
     print_columns(signature->inputs, signature->input_count);
     print_columns(signature->outputs, width);
     printf("%d %d\n", signature->first_value, signature->value_count);
-    double in[MOST], out[MOST], jacobian[MOST];
+    double in[MOST], out[MOST], again[MOST], beside[MOST], jacobian[MOST];
     while (read_row(in, signature->input_count))
         if (!print_numbers(marq_predict_row(predictor, in, out), out, width) ||
-            !print_numbers(marq_predict_rows(predictor, 1, in, out), out, width) ||
-            !print_numbers(slopes ? marq_jacobian_row(predictor, in, out, jacobian) : MARQ_OK,
-                           jacobian, slopes))
+            !print_numbers(marq_predict_rows(predictor, 1, in, again), again, width) ||
+            !print_numbers(slopes ? marq_jacobian_row(predictor, in, beside, jacobian) : MARQ_OK,
+                           jacobian, slopes) ||
+            (slopes && memcmp(beside, out, width * sizeof *out) != 0))
             return false;
     return true;
 }
