@@ -127,6 +127,29 @@ def test_the_time_limit_requeues_the_job(slurm):
     assert (state, status) == ("COMPLETED", 0) and restarts >= 1
 
 
+def stand_in(script):
+    """The environment in which a job runs these shell commands instead of marq."""
+    Path("stand-in").write_text(f"#!/bin/sh\n{script}\n")
+    Path("stand-in").chmod(0o755)
+    return {"MARQ": str(Path("stand-in").resolve())}
+
+
+@slow
+def test_a_job_that_never_saves_is_not_requeued(slurm):
+    env = stand_in('while [ "$1" != --wall-time ]; do shift; done; sleep "$2"; exit 75')
+    job = slurm.submit("--time 1 --signal USR1@0", "gpu.sbatch", f"train {ENDLESS}", env)
+    assert slurm.finish(job) == ("FAILED", 75, 0) and "longer --time" in log()
+
+
+@slow
+def test_a_task_of_an_array_requeues_itself_alone_and_only_so_often(slurm):
+    script = 'echo "$SLURM_ARRAY_TASK_ID" >>starts; [ "$SLURM_ARRAY_TASK_ID" = 1 ] || exit 75'
+    env = {**stand_in(script), "MARQ_REQUEUES": "1"}
+    slurm.finish(slurm.submit("--array 1-2", "gpu.sbatch", f"train {ENDLESS}", env))
+    assert sorted(Path("starts").read_text().split()) == ["1", "2", "2"]
+    assert "which is MARQ_REQUEUES" in log()
+
+
 @slow
 def test_scaling_is_measured_in_a_job(slurm):
     line = "measure --scale 0.02 --workloads rprop -o runs.json"

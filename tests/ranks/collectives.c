@@ -121,10 +121,10 @@ static void bytes_are_gathered_and_broadcast(void **state) {
         comm_gather(f->comm, mine, bytes, all);
         comm_broadcast(f->comm, mine, bytes);
         for (int i = 0; i < bytes * f->size; i++)
-            assert_int_equal(all[i], i % bytes + 31 * (i / bytes));
+            assert_int_equal(all[i], (i % bytes + 31 * (i / bytes)) % 256);
         assert_memory_equal(mine, all, bytes);
         assert_int_equal(all[bytes * f->size], 0);
-        assert_int_equal(mine[bytes], bytes + 31 * f->rank);
+        assert_int_equal(mine[bytes], (bytes + 31 * f->rank) % 256);
     }
 }
 
