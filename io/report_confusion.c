@@ -21,7 +21,7 @@ static void draw_counts(Page *page, const Report *report, int kind) {
 }
 
 static void draw_picture(Page *page, const Report *report, int kind) {
-    Axis across = axis_whole((Range){0.5, report_classes(report) + 0.5}, 5);
+    Axis across = axis_whole((Range){-0.5, report_classes(report) - 0.5}, 5);
     Plot plot = {page,
                  PAGE_WIDTH / (report_kinds(report) == 1 ? 1.6 : 2),
                  0,
@@ -79,7 +79,7 @@ void report_confusion(Page *page, const Report *report) {
     if (classes <= FEW_CLASSES)
         html(page, "A cell counts rows, and is shaded by their share of the true class.");
     else
-        html(page, "Classes are numbered in the model’s order, and a cell is shaded by the "
+        html(page, "Classes are numbered from 0 in the model’s order, and a cell is shaded by the "
                    "logarithm of its count of rows.");
     if (confusion->side < classes)
         html(page, " Up to %d neighbouring classes share a cell.",

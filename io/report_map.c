@@ -85,7 +85,7 @@ static bool letter_node(Page *page, const Field *field, Box box, int node) {
 /* The hits of each square of `block` nodes a side. */
 static Field sum_hits(Lattice lattice, const double *hits, int block, Arena *arena) {
     Lattice blocks = {(int)pieces(lattice.width, block), (int)pieces(lattice.height, block),
-                      lattice.hexagonal && block == 1, false};
+                      lattice.hexagonal, false};
     double *sums = TAKE(arena, double, lattice_nodes(blocks));
     for (int node = 0; sums && node < lattice_nodes(lattice); node++)
         sums[node / lattice.width / block * blocks.width + node % lattice.width / block] +=

@@ -38,6 +38,7 @@ static const char STYLE[] =
     ".blank{fill:#fff;stroke:#ddd}rect.blank{fill:none;stroke:#ddd}\n"
     "figcaption{margin-top:4px;break-before:avoid}\n"
     ".panel{display:inline-block;vertical-align:top;margin-bottom:6px;break-inside:avoid}\n"
+    ".panel:has(.y) h3{padding-left:38px}\n"
     ".panel>svg{display:block;width:100%;overflow:visible}\n"
     ".legend{margin:0 0 4px;font-size:12px;break-after:avoid}\n"
     ".legend span{display:inline-block;margin:0 9px}.legend "

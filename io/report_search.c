@@ -72,7 +72,7 @@ static void choose_shown(Chart *chart, const Axis *sizes) {
         taken[band] = true;
         chart->shown[chart->count++] = entry;
     }
-    qsort((void *)chart->shown, (size_t)chart->count, sizeof *chart->shown, by_size);
+    qsort((void *)chart->shown, (size_t)chart->count, sizeof(const SearchEntry *), by_size);
 }
 
 static const double *figure_of(const SearchEntry *entry, bool second) {

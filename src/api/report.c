@@ -64,5 +64,7 @@ marq_status marq_report(marq_context *context, const marq_model *model, const ma
                         const marq_settings *settings, const char *path) {
     Reporting reporting = {NULL, model, &model->core, model->path, data, .path = path};
     AGREE(context, settings_take(settings, &reporting.settings, &context->error));
+    reporting.settings.closed_loop = reporting.settings.jacobian = 0;
+    reporting.settings.layer = 0;
     return context_on_first_rank(context, report_here, &reporting);
 }

@@ -5,7 +5,7 @@
 #include "api/slopes.h"
 #include "core/ranked.h"
 
-enum { MOST_ROWS = 10000, LEAST_ROWS = 64, MOST_CELLS = 1 << 21, MOST_SHOWN = 25 };
+enum { MOST_ROWS = 10000, LEAST_ROWS = 32, MOST_CELLS = 1 << 21, MOST_SHOWN = 25 };
 /* Multiply-adds. */
 static const double MOST_WORK = 4e9;
 

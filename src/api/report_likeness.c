@@ -30,7 +30,9 @@ static marq_status deal(Reporting *reporting, Intake *intake) {
     if (!reporting->folder)
         return MARQ_OK;
     uint8_t *sets = NULL;
-    TRY(report_read_sets(reporting, &sets, &listed));
+    /* Without the folder's list, the scores will tell whether the split serves. */
+    if (report_read_sets(reporting, &sets, &listed) == MARQ_FAILED)
+        return MARQ_FAILED;
     for (int64_t row = 0; ensemble && row < listed; row++)
         sets[row] = sets[row] == SET_TEST ? SET_TEST : SET_TRAIN;
     intake->listed = listed == rows ? sets : NULL;
@@ -131,7 +133,7 @@ static marq_status open_as_then(Reporting *reporting, Intake *intake) {
     return intake_open(intake, &settings);
 }
 
-/* The notes on this file were given in training, and a file that no longer fits has changed. */
+/* The notes on this file were given in training. */
 static marq_status try_file(Reporting *reporting, Intake *intake, RowKind kind,
                             Likeness *likeness) {
     marq_context *context = reporting->context;
@@ -139,12 +141,14 @@ static marq_status try_file(Reporting *reporting, Intake *intake, RowKind kind,
                           (const char *[]){intake->data.path, intake->data.labels}, 2));
     void (*note)(void *, const char *) = context->note;
     context->note = NULL;
-    *likeness = ROWS_DIFFER;
     marq_status status = open_as_then(reporting, intake);
     if (status == MARQ_OK)
         status = likeness_judge(reporting, intake, kind, likeness);
     context->note = note;
-    return status == MARQ_BAD_INPUT ? MARQ_OK : status;
+    if (status != MARQ_BAD_INPUT)
+        return status;
+    *likeness = ROWS_UNREADABLE;
+    return MARQ_OK;
 }
 
 marq_status likeness_find(Reporting *reporting, Intake *intake, RowKind kind, Likeness *likeness) {

@@ -7,6 +7,7 @@
 
 typedef enum {
     ROWS_ABSENT,
+    ROWS_UNREADABLE,
     ROWS_DIFFER,
     ROWS_UNCERTAIN, /* the model records nothing to check them by */
     ROWS_UNDEALT,   /* the same rows, but which were held out is not known */

@@ -19,7 +19,8 @@ static const char *name_of(const Intake *intake) {
 static void accept(Reader *reader, Intake *intake) {
     Report *report = &reader->reporting->report;
     intake->accepted = true;
-    report->weighted |= intake->stream.coder.weight != NULL;
+    if (intake == &reader->main)
+        report->weighted = intake->stream.coder.weight != NULL;
     for (int kind = 0; kind < ROW_KINDS; kind++) {
         const Survey *survey = &reader->figures.surveys[kind];
         if (!intake_covers(intake, kind) || survey->count == 0)
@@ -55,6 +56,7 @@ static marq_status accept_training(Reader *reader, Likeness likeness) {
 static void remark_loss(Reporting *reporting, RowKind kind, Likeness likeness) {
     static const char *const FATES[] = {
         [ROWS_ABSENT] = "was not found",
+        [ROWS_UNREADABLE] = "has changed since, or cannot be read",
         [ROWS_DIFFER] = "has changed since",
         [ROWS_UNCERTAIN] = "may have changed since, and the model records nothing to check it by"};
     const char *path = recorded_path(reporting, kind);
@@ -118,7 +120,7 @@ static marq_status take_given(Reader *reader) {
            "The figures use the given rows, those of %s. %s, so it is not known whether training "
            "saw any of them.",
            name_of(intake),
-           likeness == ROWS_DIFFER ? "That is not the training data as it was"
+           likeness == ROWS_DIFFER ? "That is not the training data as it was read then"
                                    : "The model records nothing to recognise its data by");
     TRY(intake_weigh(intake, own_weights));
     return accept_as_given(reader, intake);

@@ -20,7 +20,6 @@ static bool holds_text(void *user, const char *name, int position, int columns, 
 static marq_status with_table(Reporting *reporting, const char *name,
                               marq_status (*read)(Reporting *, Source *, void *), void *user) {
     const char *path = arena_format(&reporting->arena, "%s/%s", reporting->folder, name);
-    TRY(marq_check_output(reporting->context, reporting->path, &path, 1));
     SourceOptions options = {',', '.', HEADER_YES, .is_category = holds_text,
                              .threads = settings_threads(reporting->context, &reporting->settings)};
     Source *table = NULL;
@@ -106,6 +105,15 @@ static marq_status read_description(Reporting *reporting) {
     return status;
 }
 
+static marq_status check_output(Reporting *reporting) {
+    const char *files[] = {"study.json", "results.csv", "folds.csv", "scores.csv",
+                           "fits.csv",   "weights.bin", "best.h5",   "ensemble.h5"};
+    enum { FILE_COUNT = sizeof files / sizeof *files };
+    for (int i = 0; i < FILE_COUNT; i++)
+        files[i] = arena_format(&reporting->arena, "%s/%s", reporting->folder, files[i]);
+    return marq_check_output(reporting->context, reporting->path, files, FILE_COUNT);
+}
+
 marq_status report_read_search(Reporting *reporting) {
     const char *path = reporting->model_path, *name = path ? basename(path) : "";
     /* Another run may have written a model of that name into the folder. */
@@ -118,7 +126,7 @@ marq_status report_read_search(Reporting *reporting) {
     if (access(description, F_OK) != 0)
         return MARQ_OK;
     reporting->folder = folder;
-    TRY(marq_check_output(reporting->context, reporting->path, &description, 1));
+    TRY(check_output(reporting));
     TRY(read_description(reporting));
     return with_table(reporting, "results.csv", read_results, NULL);
 }

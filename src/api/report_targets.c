@@ -44,7 +44,8 @@ static void survey_row(Figures *figures, const Sighting *row) {
  */
 static Range usual_errors(const struct TargetSurvey *all, double spread) {
     int octave = OCTAVES - 1;
-    for (int64_t beyond = 0; octave > 0 && (beyond += all->octaves[octave]) <= all->count / 100;)
+    int64_t few = larger(all->count / 100, smaller(all->count / 20, 5));
+    for (int64_t beyond = 0; octave > 0 && (beyond += all->octaves[octave]) <= few;)
         octave--;
     double limit = ldexp(spread, octave + FIRST_OCTAVE);
     Range range = all->errors;

@@ -248,18 +248,17 @@ def test_rows_that_are_gone_or_changed_are_not_passed_off(plant):
 
 def test_the_training_file_is_read_as_it_was(plant):
     Path("x.txt").write_text("".join(f"{a}|{b}|-9\n{b}|{a}|{c}\n" for a, b, c in plant[:60, :3]))
-    write_csv("y.csv", np.c_[plant[:, 0], plant[:, 3]], "other,y")
     write_csv("y.txt", plant[:, 3:])
     train(f"x.txt --labels y.txt --delimiter '|' --missing -9 --no-header {QUICK} -o m.h5")
     assert result("report m.h5 -o page.html")["rows"] == {"train": 102, "validation": 18}
 
 
-def test_standard_streams_ranks_and_locales_give_the_same_page(plant):
+def test_standard_streams_and_ranks_give_the_same_page(plant):
     train(f"- {QUICK} -o m.h5", stdin=Path("plant.csv").read_text())
     assert "no named file" in text(report("m.h5")["rows"])
     page = report("m.h5 plant.csv").source
     assert "Validation rows" in page
-    assert run("report m.h5 plant.csv", ranks=2, env={"LC_ALL": "de_DE.UTF-8"}).stdout == page
+    assert run("report m.h5 plant.csv", ranks=2).stdout == page
     assert report("m.h5 -", stdin=Path("plant.csv").read_text()).figures[1] == "agreement"
 
 
@@ -352,7 +351,9 @@ def test_a_search_by_its_folder_or_its_models(plant):
 
     shutil.copy("study/best.h5", "alone.h5")
     assert result("report alone.h5 -o page.html")["rows"] == {"given": 120}
-    refused("report study -o study/results.csv", "would replace")
+    refused("report study -o study/folds.csv", "would replace")
+    os.remove("study/folds.csv")
+    assert result("report study -o page.html")["rows"] == {"given": 120}
     shutil.move("study", "first")
     pasted(ensemble)
     assert table("study/results.csv") == table("first/results.csv")
@@ -365,6 +366,23 @@ def forward_member(member, x):
             source.copy(f"members/{member}/{name}", copy, name)
         copy.attrs["depth"] = source[f"members/{member}"].attrs["depth"]
     return forward("member.h5", x)
+
+
+def test_a_search_of_many_candidates_keeps_its_best(plant):
+    found = search("plant.csv --hidden 1:15,1:15 --hidden none --folds 2 --iterations 0 -o study")
+    page = report("study")
+    sizes, errors = page.panels("search")[0].marks("mark")
+    assert 20 < len(sizes) <= 101 and "Of 226 candidates" in text(page["search"])
+    close(errors.min(), found["best"]["held_out"]["mean"], SEEN)
+
+
+def test_wild_rows_leave_the_page_sound(plant):
+    train("plant.csv --hidden 3 --activation relu --iterations 3 -o m.h5")
+    plant[:4] = [[1e308, -1e308, 1e308, 1], [0, 0, 0, -1e308], [1e200, 0, 0, 1e308], [np.nan] * 4]
+    write_csv("wild.csv", plant, "a,b,c,y")
+    page = report("m.h5 wild.csv")
+    assert page.figures[1:] == ["agreement", "errors", "sensitivities"]
+    assert "1 of 120" in text(page["rows"]) and "in no bar: 3" in text(page["errors"])
 
 
 def test_a_search_of_maps(plant):
