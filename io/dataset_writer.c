@@ -8,14 +8,14 @@
 #include "io/dataset_layout.h"
 
 /* SPARE_BYTES is more than HDF5 holds back in its caches. */
-enum { CHUNK_CELLS = 1 << 14, BLOCK_CHUNKS = 4, SPARE_BYTES = 1 << 20 };
+enum { CHUNK_CELLS = 1 << 16, SPARE_BYTES = 1 << 20, MOST_AHEAD = 1 << 26 };
 
 typedef struct {
     hid_t id;
     int width;
     int *columns; /* in the table */
-    int64_t chunk_rows, block_rows;
-    int64_t written, waiting; /* rows in the file, and in the block */
+    int64_t chunk_rows;
+    int64_t written, waiting; /* rows in the file, and in the chunk in hand */
     double *block;
 } Part;
 
@@ -39,8 +39,11 @@ static marq_status reserve(DatasetWriter *writer, int64_t bytes, Error *error) {
     off_t start = writer->reserved, end = (off_t)used + bytes + bytes / 16 + SPARE_BYTES;
     if (end <= start)
         return MARQ_OK;
-    int cause = posix_fallocate(fileno(writer->output->stream), start, end - start);
-    writer->reserved = end;
+    int file = fileno(writer->output->stream);
+    off_t ahead = smaller((off_t)used / 16, MOST_AHEAD); /* which spares calls, if there is room */
+    int cause = posix_fallocate(file, start, end + ahead - start);
+    writer->reserved = cause ? end : end + ahead;
+    cause = cause ? posix_fallocate(file, start, end - start) : 0;
     bool unsupported = cause == EINVAL || cause == EOPNOTSUPP;
     return cause && !unsupported ? output_failure(writer->output, cause, error) : MARQ_OK;
 }
@@ -118,11 +121,12 @@ static Part plan_part(const Source *table, bool targets, Arena *arena) {
     for (int j = 0; part.columns && j < table->column_count; j++)
         if (table->columns[j].is_target == targets)
             part.columns[part.width++] = j;
-    part.chunk_rows = CHUNK_CELLS / larger(1, part.width) + 1;
+    /* A table of unknown size may be tiny, and its one chunk is stored whole. */
+    int64_t cells = table->rows > 0 || table->pending ? CHUNK_CELLS : CHUNK_CELLS / 4;
+    part.chunk_rows = cells / larger(1, part.width) + 1;
     if (table->rows > 0)
         part.chunk_rows = smaller(part.chunk_rows, table->rows);
-    part.block_rows = part.chunk_rows * (part.width < CHUNK_CELLS ? BLOCK_CHUNKS : 1);
-    part.block = TAKE(arena, double, part.block_rows *part.width);
+    part.block = TAKE(arena, double, part.width *part.chunk_rows);
     return part;
 }
 
@@ -162,8 +166,7 @@ static void write_block(Hdf5 *h5, const Part *part) {
 static marq_status flush_part(DatasetWriter *writer, Part *part, Error *error) {
     if (part->waiting == 0)
         return MARQ_OK;
-    TRY(reserve(writer, (part->waiting + part->chunk_rows) * part->width * (int64_t)sizeof(double),
-                error));
+    TRY(reserve(writer, part->chunk_rows * part->width * (int64_t)sizeof(double), error));
     write_block(&writer->h5, part);
     part->written += part->waiting;
     part->waiting = 0;
@@ -189,9 +192,9 @@ static void gather(Part *part, const double *cells, int64_t stride, int64_t coun
 static marq_status append_part(DatasetWriter *writer, Part *part, const double *cells,
                                int64_t count, Error *error) {
     while (part->width > 0 && count > 0) {
-        int64_t rows = smaller(count, part->block_rows - part->waiting);
+        int64_t rows = smaller(count, part->chunk_rows - part->waiting);
         gather(part, cells, writer->column_count, rows);
-        if (part->waiting == part->block_rows)
+        if (part->waiting == part->chunk_rows)
             TRY(flush_part(writer, part, error));
         cells += rows * writer->column_count;
         count -= rows;

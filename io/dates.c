@@ -56,14 +56,16 @@ static Field next_field(const char **text) {
 
 /* Of the first time of day in the text, such as 9:30, 09:30:15.25 or 9:30 PM. */
 static double read_seconds(const char *text) {
-    double hours = next_field(&text).value, seconds = 0, unit = 60;
-    for (; unit >= 1 && *text == ':'; unit /= 60) {
+    double hours = next_field(&text).value, seconds = 0;
+    for (int unit = 60; unit > 0 && *text == ':'; unit /= 60) {
         text++;
         seconds += unit * read_digits(&text).value;
     }
-    if (*text == '.' || *text == ',')
-        for (unit = 0.1; is_digit(*++text); unit /= 10)
-            seconds += unit * (*text - '0');
+    if (*text == '.' || *text == ',') {
+        text++;
+        Field fraction = read_digits(&text);
+        seconds += fraction.value / pow(10, fraction.digits);
+    }
     text += *text == ' ';
     char half = (char)(*text | 0x20);
     if ((half == 'a' || half == 'p') && (text[1] | 0x20) == 'm')

@@ -140,18 +140,18 @@ WIDE static inline bool split_cell(const char *at, const char *end, char decimal
 WIDE static inline int split_cells(const Line *line, int count, Batch *batch) {
     const char *start = line->at, *at = start;
     char decimal = line->decimal;
-    int done = 0;
+    int64_t done = 0;
     for (; done < count; done++) {
         const char *end = start + batch->ends[done];
         if (!split_cell(skip_spaces(at), end, decimal, &batch->digits[done], &batch->scales[done]))
             break;
         at = end + 1;
     }
-    for (int i = done; i < done + 3; i++) {
-        batch->digits[i] = _mm256_setzero_si256();
-        batch->scales[i] = _mm_setzero_pd();
-    }
-    return done;
+    __m256i *digits = batch->digits + done; /* they are scaled in fours */
+    __m128d *scales = batch->scales + done;
+    digits[0] = digits[1] = digits[2] = _mm256_setzero_si256();
+    scales[0] = scales[1] = scales[2] = _mm_setzero_pd();
+    return (int)done;
 }
 
 WIDE static inline __m256i in_fours(__m256i digits) {

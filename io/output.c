@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -139,18 +138,37 @@ marq_status output_failure(const Output *output, int cause, Error *error) {
 
 /* Pages that have reached the disk are given back, since taking ever new ones costs the kernel more
  * than all the rest of writing. A failure that shows here would not show again at the sync. */
+static void *drain_stretch(void *argument) {
+    Drain *drain = argument;
+    off_t size = drain->end - drain->start, old = drain->start - DRAIN_LAG;
+    (void)sync_file_range(drain->file, drain->start, size, SYNC_FILE_RANGE_WRITE);
+    if (old < 0)
+        return NULL;
+    if (sync_file_range(drain->file, old, size, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP && errno != EPERM)
+        drain->cause = errno;
+    (void)posix_fadvise(drain->file, old, size, POSIX_FADV_DONTNEED);
+    return NULL;
+}
+
+/* Sets errno. */
+static bool await_drain(Drain *drain) {
+    if (drain->running)
+        (void)pthread_join(drain->thread, NULL);
+    drain->running = false;
+    errno = drain->cause ? drain->cause : errno;
+    return drain->cause == 0;
+}
+
 marq_status output_drain(Output *output, int64_t size, Error *error) {
-    int file = fileno(output->stream);
-    for (; output->draining + DRAIN_STEP <= size; output->draining += DRAIN_STEP) {
-        off_t old = output->draining - DRAIN_LAG;
-        (void)sync_file_range(file, output->draining, DRAIN_STEP, SYNC_FILE_RANGE_WRITE);
-        if (old < 0)
-            continue;
-        if (sync_file_range(file, old, DRAIN_STEP, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
-            errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP && errno != EPERM)
-            return output_failure(output, errno, error);
-        (void)posix_fadvise(file, old, DRAIN_STEP, POSIX_FADV_DONTNEED);
-    }
+    Drain *drain = &output->drain;
+    if (size < drain->end + DRAIN_STEP)
+        return MARQ_OK;
+    if (!await_drain(drain))
+        return output_failure(output, errno, error);
+    *drain = (Drain){
+        .file = fileno(output->stream), .start = drain->end, .end = size / DRAIN_STEP * DRAIN_STEP};
+    drain->running = pthread_create(&drain->thread, NULL, drain_stretch, drain) == 0;
     return MARQ_OK;
 }
 
@@ -179,7 +197,7 @@ marq_status output_show(Output *output, Error *error) {
 
 static bool finish(Output *output) {
     FILE *stream = output->stream;
-    if (fflush(stream) != 0 || ferror(stream))
+    if (!await_drain(&output->drain) || fflush(stream) != 0 || ferror(stream))
         return false;
     if (!output->temporary)
         return true;
@@ -196,6 +214,7 @@ marq_status output_commit(Output *output, Error *error) {
 }
 
 void output_discard(Output *output) {
+    (void)await_drain(&output->drain);
     if (output->stream && output->stream != stdout)
         (void)fclose(output->stream);
     if (output->temporary)

@@ -2,16 +2,26 @@
 #ifndef MARQ_IO_OUTPUT_H
 #define MARQ_IO_OUTPUT_H
 
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "core/status.h"
+
+/* A stretch of a file that a thread is sending to the disk. */
+typedef struct {
+    pthread_t thread;
+    bool running;
+    int file, cause; /* an errno, or 0 */
+    int64_t start, end;
+} Drain;
 
 /* Content goes to a file beside `path`, which takes its place at output_commit. "-" is standard
  * output; it, and a path that is a device or a pipe, is written directly. */
 typedef struct {
     FILE *stream;
     char *path, *temporary;
-    int64_t draining; /* see output_drain */
+    Drain drain;
 } Output;
 
 /* Whether output_open would work, so that a long job can fail before it starts. */
@@ -20,7 +30,7 @@ marq_status output_open(Output *output, const char *path, Error *error);
 /* Reports a write to the stream that failed with the errno `cause`. */
 marq_status output_failure(const Output *output, int cause, Error *error);
 /* For a large file whose first `size` bytes are written: sends them to the disk meanwhile, which
- * leaves the final sync little to wait for. */
+ * leaves the final sync little to wait for. The output must not be moved from then on. */
 marq_status output_drain(Output *output, int64_t size, Error *error);
 /* For a log: flushes, and puts the file in place while it is still being written. */
 marq_status output_show(Output *output, Error *error);

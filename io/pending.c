@@ -80,6 +80,16 @@ static marq_status join_sample(void *survey, Piece *piece, Mark at, Error *error
 
 /* Samples are spread out, because files are often sorted by class. One that starts within quotes or
  * has a fault can only spoil the guess. */
+static void take_sample(Pump *pump, Survey *survey) {
+    pump->steps = smaller(MOST_SAMPLES, pump->feed.pieces / PIECES_A_SAMPLE + 2);
+    Error ignored;
+    for (Mark at = {0}; at.piece <= pump->steps;)
+        if (pump_run(pump, &at, pump->steps + 1, (Taker){survey, join_sample, survey}, &ignored) ==
+            MARQ_OK)
+            break;
+    pump->steps = 0;
+}
+
 marq_status pending_guess(Source *source, Source *guess, Error *error) {
     TextTable *table = source->reader->state;
     Survey *survey = &table->guessed.survey;
@@ -88,14 +98,7 @@ marq_status pending_guess(Source *source, Source *guess, Error *error) {
     guess->columns = TAKE(&source->reader->arena, Column, source->column_count);
     TRY(open_like(table, survey, error));
     memcpy(guess->columns, source->columns, source->column_count * sizeof(Column));
-    int64_t last = table->pump.feed.pieces - 1;
-    int64_t steps = smaller(MOST_SAMPLES, last / PIECES_A_SAMPLE + 2);
-    for (int64_t k = 0; k <= steps; k++) {
-        Mark at = {.piece = last * k / steps};
-        Error ignored;
-        (void)pump_run(&table->pump, &at, at.piece + 1, (Taker){survey, join_sample, survey},
-                       &ignored);
-    }
+    take_sample(&table->pump, survey);
     TRY(arena_check(&survey->notes, error));
     TRY(text_judge(&table->guessed, 0, guess, error));
     guess->rows = guess->note_count = 0;

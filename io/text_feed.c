@@ -28,10 +28,25 @@ marq_status lines_prepend(Lines *lines, const char *text, size_t size, Error *er
     return MARQ_OK;
 }
 
+/* Whether all bytes are ASCII, and none is zero. */
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static bool
+is_plain(const char *bytes, size_t size) {
+    unsigned char all = 0;
+    for (size_t i = 0; i < size; i++)
+        all |= (unsigned char)(bytes[i] | (bytes[i] - 1));
+    return all < 0x80;
+}
+
 marq_status lines_clean(Lines *lines, const char *path, int64_t line, Error *error) {
     if (!lines->raw)
         return MARQ_OK;
     lines->end = unify_line_ends(lines->start, lines->end);
+    lines->raw = !is_plain(lines->start, (size_t)(lines->end - lines->start));
+    if (!lines->raw)
+        return MARQ_OK;
     /* A line that is too long is cut off anywhere, and refused for its length. */
     const char *start = lines->start, *end = memrchr(start, '\n', (size_t)(lines->end - start));
     end = end ? end : start;

@@ -62,11 +62,7 @@ static marq_status read_cell(const Parser *parser, Cell cell, int j, int64_t lin
 /* Reads the plain numbers from column `j` on, and returns the column after them. */
 static int read_numbers(const Parser *parser, Cells *cells, int j, double *row) {
     const Dialect *dialect = parser->dialect;
-    int most = parser->piece->runs[j];
-    if (!most || !cells->at)
-        return j;
-    int end = j + number_run(&cells->at, dialect->delimiter, dialect->decimal, most, row + j);
-    cells->at = cells->at > cells->end ? NULL : cells->at;
+    int end = j + next_numbers(cells, dialect->decimal, parser->piece->runs[j], row + j);
     for (; dialect->number_code_count && j < end; j++)
         if (is_number_code(row[j], dialect))
             mark_missing(parser, j, &row[j]);

@@ -119,7 +119,8 @@ static void read_piece(Run *run, int64_t piece, Slot *slot) {
     Feed *feed = &run->pump->feed;
     run->reading = !feed->seekable;
     pthread_mutex_unlock(&run->lock);
-    slot->read = feed_read(feed, piece, &slot->piece.lines, &slot->error);
+    int64_t steps = run->pump->steps, place = steps ? (feed->pieces - 1) * piece / steps : piece;
+    slot->read = feed_read(feed, place, &slot->piece.lines, &slot->error);
     pthread_mutex_lock(&run->lock);
     if (slot->read != MARQ_OK || slot->piece.lines.last)
         run->end = smaller(run->end, piece + 1);

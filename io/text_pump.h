@@ -13,6 +13,7 @@ typedef struct {
     Feed feed;
     Grammar grammar;
     int threads, slot_count;
+    int64_t steps; /* if not 0, the pieces 0 to `steps` are spread evenly over the whole file */
     struct Slot *slots;
     Bytes carry; /* the start of a record that the last piece left unfinished */
 } Pump;

@@ -3,10 +3,11 @@
 
 #include <math.h>
 
+#include "core/portable.h"
 #include "io/text_table.h"
 
 /* The rows that decide how a column is kept. */
-enum { FIRST_CELLS = 1 << 18, FEWEST_FIRST_ROWS = 32 };
+enum { FIRST_CELLS = 1 << 18, FEWEST_FIRST_ROWS = 32, RUN = 128 };
 /* A file of no more pieces is not worth sharing out. */
 enum { FEW_PIECES = 20 };
 
@@ -55,26 +56,36 @@ static marq_status make_columns(TextTable *table, const SourceOptions *options,
     return MARQ_OK;
 }
 
-static void decide_by_row(const Survey *survey, const Record *record, const Dialect *dialect) {
+/* `roomy` says that the record has the margins for reading numbers quickly. */
+static void decide_by_row(const Survey *survey, const Record *record, const Dialect *dialect,
+                          bool roomy) {
     Cells cells = cells_of(record, dialect->delimiter);
     Cell cell;
-    double value = 0;
-    for (int j = 0; j < survey->width && next_cell(&cells, &cell); j++) {
-        Coding *coding = &survey->codings[j];
-        if (!coding->coded && cell_value(cell, dialect, &value) != CELL_MISSING) {
+    double values[RUN + NUMBER_MARGIN / sizeof(double)];
+    for (Coding *coding = survey->codings, *end = coding + survey->width; coding < end; coding++) {
+        int count = next_numbers(&cells, dialect->decimal,
+                                 roomy ? (int)smaller(RUN, end - coding) : 0, values);
+        for (int k = 0; k < count; k++)
+            coding++->decided |= !is_number_code(values[k], dialect);
+        if (coding == end || !next_cell(&cells, &cell))
+            return;
+        if (!coding->coded && cell_value(cell, dialect, values) != CELL_MISSING) {
             coding->decided = true;
-            coding->coded = isinf(value);
+            coding->coded = isinf(*values);
         }
     }
 }
 
 static void decide_codings(const Survey *survey, Cursor cursor, const Dialect *dialect) {
     int rows = FIRST_CELLS / (survey->width + 3) + FEWEST_FIRST_ROWS;
+    const char *start = cursor.at;
     Record record;
     RecordKind kind = RECORD_NONE;
     while (rows > 0 && (kind = next_record(&cursor, dialect->delimiter, &record)) < RECORD_NONE)
         if (kind == RECORD_CELLS) {
-            decide_by_row(survey, &record, dialect);
+            decide_by_row(survey, &record, dialect,
+                          record.start - start > NUMBER_MARGIN &&
+                              cursor.end - record.end > NUMBER_MARGIN);
             rows--;
         }
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "io/number.h"
+
 /* As delimiters: runs of spaces and tabs, and none, for a file of one column. */
 enum { BLANKS = ' ', NO_DELIMITER = '\n' };
 
@@ -59,6 +61,14 @@ typedef struct {
 
 Cells cells_of(const Record *record, char delimiter);
 bool next_cell(Cells *cells, Cell *cell);
+/* Reads up to `most` cells that are plain numbers, as number_run does and with its margins. */
+static inline int next_numbers(Cells *cells, char decimal, int most, double *values) {
+    if (!most || !cells->at)
+        return 0;
+    int count = number_run(&cells->at, cells->delimiter, decimal, most, values);
+    cells->at = cells->at > cells->end ? NULL : cells->at;
+    return count;
+}
 int64_t count_cells(const Record *record, char delimiter);
 
 typedef enum { CELL_MISSING, CELL_NUMBER, CELL_WORD } CellKind;

@@ -23,12 +23,12 @@ typedef struct {
     int64_t end_held; /* the row after those in the stashes */
 } TextTable;
 
-/* Adds a piece to the table's survey and marks. */
-marq_status text_survey_piece(void *table, Piece *piece, Mark at, Error *error);
+/* Adds a piece to the table's survey and marks; `user` is the table. */
+marq_status text_survey_piece(void *user, Piece *piece, Mark at, Error *error);
 /* Surveys all the text, keeps as many rows as it must or cheaply can, and describes the source. */
 marq_status text_survey_all(TextTable *table, Error *error);
 /* A Format's hold. */
-marq_status text_hold(void *table, int64_t first, int64_t count, Error *error);
+marq_status text_hold(void *user, int64_t first, int64_t count, Error *error);
 /* Turns stored cells into those that source_read gives. */
 void text_place_cells(const Source *source, int *const *places, int64_t rows, double *cells);
 

@@ -14,7 +14,10 @@ static uint64_t hash(const char *text, size_t length) {
 }
 
 static bool spells(const char *word, const char *text, size_t length) {
-    return strncmp(word, text, length) == 0 && !word[length];
+    size_t same = 0;
+    while (same < length && word[same] == text[same])
+        same++;
+    return same == length && !word[length];
 }
 
 static int *slot_of(const Words *set, const char *text, size_t length) {
