@@ -10,6 +10,7 @@
 #include "api/convert.h"
 #include "api/settings.h"
 #include "api/training.h"
+#include "io/study_folder.h"
 
 #define STREAM "stream"
 #define MISSING "missing"
@@ -122,8 +123,12 @@ static marq_status copy_rows(Training *training, Placement placement) {
         count = placement.target_count;
         placement = (Placement){.inputs = placement.targets};
     }
-    if (training->saved.folder)
-        (void)mkdir(training->saved.folder, 0777); /* if it fails, so does the copy */
+    const char *folder = training->saved.folder;
+    /* Another search has taken the folder meanwhile, so this one is about to be refused. */
+    if (folder && folder_is_visible(folder))
+        return MARQ_OK;
+    if (folder)
+        (void)mkdir(folder, 0777); /* if it fails, so does the copy */
     return convert_sheet(training->context, sheet, placement, count, MARQ_AUTO,
                          training->saved.data.path);
 }

@@ -316,6 +316,8 @@ static marq_status make_model(marq_context *context, const marq_data *data,
     if (status == MARQ_OK)
         status = usage_publish(context);
     bool resumable = training.checkpoint.stands || training.checkpoint.held.unfinished;
+    if (status != MARQ_OK && training.saved.wanted && !resumable && marq_rank(context) == 0)
+        saved_rows_remove(&training.saved);
     training_close(&training);
     if (status != MARQ_OK) {
         marq_free(*model);

@@ -63,6 +63,12 @@ def test_saved_rows_serve_several_ranks_but_other_rows_are_refused(plant):
     close(weights("m.h5"), weights("whole.h5"))
 
 
+def test_a_refused_run_leaves_no_rows(plant):
+    line = "train - --hidden 900,900 --solver normal -o m.h5"
+    refused(line, "memory", stdin=Path("plant.csv").read_text())
+    assert os.listdir() == ["plant.csv"]
+
+
 def test_large_text_is_parsed_again_only_if_it_has_changed():
     cells = regression(25_000).round(3)
     write_csv("large.csv", cells)
