@@ -38,6 +38,15 @@ void *take_pages(Arena *arena, int64_t count, size_t size) {
     return memory;
 }
 
+void touch_pages(void *memory, size_t bytes, int threads) {
+    const size_t page = 4096, few_bytes = 1 << 23;
+    if (bytes <= few_bytes || threads == 1)
+        return;
+#pragma omp parallel for num_threads(threads)
+    for (size_t at = 0; at < bytes; at += page)
+        ((char *)memory)[at] = 0;
+}
+
 /* The number after `key` at the start of a line, or `otherwise`. */
 static double read_number(const char *folder, const char *name, const char *key, double otherwise) {
     char line[PATH_MAX + NAME_MAX];

@@ -20,6 +20,8 @@ struct OutputSums {
 };
 
 enum { SUMS_PER_OUTPUT = sizeof(struct OutputSums) / sizeof(double) };
+/* That a GPU takes at once, since each call costs it a millisecond. */
+enum { GPU_BLOCKS = 32 };
 
 marq_status tally_open(Tally *tally, const Model *model, Backend *backend, Arena *arena,
                        Error *error) {
@@ -30,8 +32,9 @@ marq_status tally_open(Tally *tally, const Model *model, Backend *backend, Arena
     tally->sums = TAKE(arena, struct OutputSums, 2 * (int64_t)outputs);
     if (!backend)
         return arena_check(arena, error);
-    return predictor_open(&tally->predictor, model, backend,
-                          block_rows(model->network.inputs + outputs), arena, error);
+    int64_t rows = block_rows(model->network.inputs + outputs);
+    rows *= backend->device.is_host ? 1 : GPU_BLOCKS;
+    return predictor_open(&tally->predictor, model, backend, rows, arena, error);
 }
 
 int winning_class(const double *outputs, int count) {

@@ -1,7 +1,8 @@
 #include "api/sets.h"
 
 #include <string.h>
-#include <sys/mman.h>
+
+#include "kernels/cpu/machine.h"
 
 const char *const SET_NAMES[] = {
     [SET_TEST] = "test", [SET_VALIDATION] = "validation", [SET_TRAIN] = "train"};
@@ -58,19 +59,9 @@ void set_pass(const RowSet *set, int64_t n) {
     rows_pass(&rows, n);
 }
 
-/* Faulting small pages in would take as long as reading the rows. */
-static void ask_for_huge_pages(double *values, int64_t count) {
-    enum { HUGE_PAGE = 2 << 20 };
-    int64_t skipped = (int64_t)(-(uintptr_t)values % HUGE_PAGE);
-    int64_t pages = (count * (int64_t)sizeof *values - skipped) / HUGE_PAGE;
-    if (values && pages > 0)
-        (void)madvise((char *)values + skipped, pages * HUGE_PAGE, MADV_HUGEPAGE);
-}
-
 void set_take(RowSet *set, const Network *network, bool weighted, Arena *arena) {
-    set->inputs = arena_take(arena, set->count, network->inputs * sizeof(double));
-    ask_for_huge_pages(set->inputs, set->count * network->inputs);
-    set->targets = arena_take(arena, set->count, network->outputs * sizeof(double));
+    set->inputs = take_pages(arena, set->count, network->inputs * sizeof(double));
+    set->targets = take_pages(arena, set->count, network->outputs * sizeof(double));
     set->weights = weighted ? TAKE(arena, double, set->count) : NULL;
 }
 
@@ -85,7 +76,10 @@ marq_status set_house(RowSet *set, const Network *network, bool weighted, Housin
                       Error *error) {
     if (!set->pager) {
         set_take(set, network, weighted, &housing->arena);
-        return arena_check(&housing->arena, error);
+        TRY(arena_check(&housing->arena, error));
+        touch_pages(set->inputs, set->count * network->inputs * sizeof(double), housing->threads);
+        touch_pages(set->targets, set->count * network->outputs * sizeof(double), housing->threads);
+        return MARQ_OK;
     }
     TRY(pager_take(set->pager, set->count, network->inputs * sizeof(double), &set->inputs, error));
     TRY(pager_take(set->pager, set->count, network->outputs * sizeof(double), &set->targets,

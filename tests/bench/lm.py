@@ -210,12 +210,12 @@ def parse_comparison(
     return options
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
+def make_parser(description: str | None, workloads: str = "+") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("workloads", nargs="+", metavar="WORKLOAD")
+    add("workloads", nargs=workloads, metavar="WORKLOAD")
     add("--iterations", type=int, metavar="N", help="marq's (default: by the workload's size)")
     add("--peer-iterations", type=int, metavar="N", help="the most to time on a large workload")
     return parser

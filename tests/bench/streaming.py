@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times streaming to a GPU, against the link's rate and the rate of rows that stay on the GPU.
 
     streaming.py --marq build/marq [--rows 100000000] [--memory 900M] [--folder DIR]
@@ -21,7 +22,10 @@ INPUTS = 24
 # The options, and how many bytes of a row an iteration sends at the least.
 CASES = {
     "lm": ("train --hidden 10 --solver normal --iterations 3 --validation 0", 8 * (INPUTS + 1)),
-    "rprop": ("train --hidden 64,64 --method rprop --iterations 4 --validation 0", 8 * (INPUTS + 1)),
+    "rprop": (
+        "train --hidden 64,64 --method rprop --iterations 4 --validation 0",
+        8 * (INPUTS + 1),
+    ),
     "map": ("som --map 50x50 --iterations 5", 4 * INPUTS),
     "adam": (
         "train --hidden 64 --method adam --batch 4096 --iterations 1 --validation 0",
@@ -72,14 +76,17 @@ def compare(name, path, arguments, link):
     resident = run(arguments.marq, path, options)
     streamed = run(arguments.marq, path, f"{options} --memory {arguments.memory}")
     assert streamed["layout"]["ranks"][0]["held"] == "streamed"
-    assert np.isclose(streamed["train"]["loss"], resident["train"]["loss"], rtol=1e-8, atol=0)
+    figure = "quantization_error" if name == "map" else "rmse"
+    assert np.isclose(streamed["train"][figure], resident["train"][figure], rtol=1e-8, atol=0)
     gigabytes = arguments.rows * row_bytes / 1e9
-    rates = [gigabytes * passes(result) / result["train_seconds"] for result in (resident, streamed)]
+    rates = [
+        gigabytes * passes(result) / result["train_seconds"] for result in (resident, streamed)
+    ]
     print(
         f"{name}: resident {rates[0]:.1f} GB/s, streamed {rates[1]:.1f} GB/s, "
         f"{rates[1] / min(rates[0], link / 1e9):.0%} of the bound; "
         f"whole runs {resident['seconds']:.1f} and {streamed['seconds']:.1f} s; "
-        f"loss {streamed['train']['loss']:.4f}",
+        f"input {streamed['time']['input']:.1f} s; {figure} {streamed['train'][figure]:.4f}",
         flush=True,
     )
 
