@@ -178,6 +178,11 @@ typedef struct {
     Score (*collect)(Engine *, int routine);
     void (*put)(Engine *, int link, LinkPart, const double *values);
     void (*get)(Engine *, int link, LinkPart, double *values);
+
+    /* A GPU's only. As Device.send, for the rows of `count` steps, step after step, from host
+     * memory that is locked. They are copied as stored, and an empty slot only gets a weight of 0.
+     */
+    void (*fetch)(struct Backend *, const Dealer *, int64_t first, int64_t count, Gathered to);
 } Engines;
 
 #endif

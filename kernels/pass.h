@@ -6,6 +6,7 @@
 #define MARQ_KERNELS_PASS_H
 
 #include "core/random.h"
+#include "kernels/backend.h"
 #include "kernels/loss.h"
 #include "kernels/sweep.h"
 
@@ -334,6 +335,25 @@ TEAM void pass_survey(const Tile *tile, const Fit *fit, Batch batch, double *sum
     }
     *norms = total;
     pass_gradient(tile, fit, sum);
+}
+
+/* Loads the batch, and does an operation that sums over the rows at the fit's weights. */
+TEAM void pass_summed(const Tile *tile, const Fit *fit, Operation operation, const Rows *rows,
+                      Batch batch, double *sum, double *norms) {
+    if (operation != OP_BEND)
+        pass_linearise(tile, fit, rows, batch);
+    if (operation == OP_BEND)
+        pass_bend(tile, fit, rows, batch, sum);
+    else if (operation == OP_GRADIENT)
+        pass_gradient(tile, fit, sum);
+    else if (operation == OP_PRODUCT)
+        pass_product(tile, fit, sum);
+    else if (operation == OP_DIAGONAL)
+        pass_diagonal(tile, fit, batch, sum);
+    else if (operation == OP_PROBE)
+        pass_probe(tile, fit, batch, sum);
+    else
+        pass_survey(tile, fit, batch, sum, norms);
 }
 
 #endif

@@ -214,5 +214,5 @@ static marq_status open_engine(Backend *backend, const Program *program, Engine 
 }
 
 Engines cpu_engines(void) {
-    return (Engines){engine_bytes, open_engine, close_engine, run, keep, collect, put, get};
+    return (Engines){engine_bytes, open_engine, close_engine, run, keep, collect, put, get, NULL};
 }

@@ -29,12 +29,16 @@ static int claim(Device *device, bool first) {
     return gpu->bay;
 }
 
+void follow_sender(Gpu *gpu) {
+    if (check(gpu, cudaEventRecord(gpu->sent, gpu->sender)))
+        check(gpu, cudaStreamWaitEvent(gpu->stream, gpu->sent));
+}
+
 static void send(Device *device, void *to, const void *host, size_t bytes) {
     Gpu *gpu = (Gpu *)device;
     if (gpu->status == MARQ_OK &&
-        check(gpu, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, gpu->sender)) &&
-        check(gpu, cudaEventRecord(gpu->sent, gpu->sender)))
-        check(gpu, cudaStreamWaitEvent(gpu->stream, gpu->sent));
+        check(gpu, cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, gpu->sender)))
+        follow_sender(gpu);
 }
 
 void offer_bays(Gpu *gpu) {

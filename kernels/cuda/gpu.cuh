@@ -40,6 +40,8 @@ marq_status gpu_status(const Gpu *gpu, Error *error);
 /* Fill in Device.claim and `send`, and free what those need. */
 void offer_bays(Gpu *gpu);
 void close_bays(Gpu *gpu);
+/* Makes later work wait for what is queued on `sender`. */
+void follow_sender(Gpu *gpu);
 
 /* Fills in Backend.engines. */
 void offer_engines(Gpu *gpu);

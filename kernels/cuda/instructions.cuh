@@ -111,6 +111,13 @@ DEVICE void finish_older_copies() {
 #endif
 }
 
+/* Over each run of `lanes` lanes; all of them get the same bits. */
+DEVICE double warp_sum(double value, int lanes) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(WHOLE_WARP, value, distance);
+    return value;
+}
+
 /* Unlike __syncthreads, this may be reached at different places, and by only some of the warps. */
 DEVICE void sync_threads_among(int threads) {
     asm volatile("barrier.sync 1, %0;" ::"r"(threads) : "memory");

@@ -23,9 +23,12 @@ void plan_legs(const Gpu *gpu, Supply *supply, Work *work) {
     LegPlan *plan = &work->legs;
     double seconds = row_seconds(&gpu->backend.rates, fit);
     bool is_long = !fit->crowded && (double)fit->train.count * seconds > LONG_SECONDS;
-    plan->rows = is_long ? pieces((int64_t)ceil(LEG_SECONDS / seconds), TILE_ROWS) * TILE_ROWS : 0;
-    if (fit->streaming.leg_rows)
-        plan->rows = smaller(is_long ? plan->rows : INT64_MAX, fit->streaming.leg_rows);
+    int64_t limits[] = {
+        layered_rows(gpu, fit), fit->streaming.leg_rows,
+        is_long ? pieces((int64_t)ceil(LEG_SECONDS / seconds), TILE_ROWS) * TILE_ROWS : 0};
+    for (int64_t limit : limits)
+        plan->rows = limit && (!plan->rows || limit < plan->rows) ? limit : plan->rows;
+    plan->layered = limits[0] > 0;
     if (plan->rows == 0)
         return;
     plan->works = take<Work>(supply, BAYS);

@@ -42,26 +42,23 @@ void plan_tile_memory(const Gpu *gpu, Supply *supply, Work *work) {
         plan->tiles = supply_vector(supply, plan->blocks * plan->tile_size);
 }
 
-/* Streamed rows are short of memory. */
-static int64_t factor_room(const Fit *fit) {
-    int64_t leg = fit->streaming.leg_rows * (fit->network.inputs + fit->network.outputs);
-    return leg ? smaller(FACTOR_WORKSPACE, 4 * leg) : FACTOR_WORKSPACE;
-}
-
 void plan_passes(const Gpu *gpu, Supply *supply, Work *work) {
     const Fit *fit = &work->fit;
     PassPlan *plan = &work->pass;
     plan_tile_memory(gpu, supply, work);
-    plan->partials = supply_vector(supply, (int64_t)plan->blocks * plan->partial_size);
+    plan->parts = work->legs.layered ? 1 : plan->blocks;
+    if (work->legs.layered)
+        plan_layered(supply, work);
+    plan->partials = supply_vector(supply, (int64_t)plan->parts * plan->partial_size);
     if (!is_factored(fit))
         return;
     int64_t tile_factors = factor_features(&fit->network) * TILE_ROWS;
     int64_t tiles = pieces(most_matrix_rows(fit), TILE_ROWS);
     if (fit->system != SYSTEM_DUAL)
-        tiles = smaller(tiles, factor_room(fit) / tile_factors);
+        tiles = smaller(tiles, workspace_room(fit, FACTOR_WORKSPACE) / tile_factors);
     tiles = larger(tiles, 1);
     plan->chunk_rows = tiles * TILE_ROWS;
     plan->factors = supply_vector(supply, tiles * tile_factors);
-    plan->keeps_trials =
-        fit->follows_trials && fit->system == SYSTEM_NORMAL && !work->legs.rows && fit->train.count <= plan->chunk_rows;
+    plan->keeps_trials = fit->follows_trials && fit->system == SYSTEM_NORMAL && !work->legs.rows &&
+                         fit->train.count <= plan->chunk_rows;
 }

@@ -11,6 +11,12 @@ constexpr int STATIC_SHARED = 1536; /* bytes a block: the kernel's own and the d
 constexpr int64_t BLOCK_WORKSPACE = 1 << 27;
 constexpr int64_t FACTOR_WORKSPACE = 1 << 25;
 
+/* Streamed rows are short of memory. */
+static inline int64_t workspace_room(const Fit *fit, int64_t most) {
+    int64_t leg = fit->streaming.leg_rows * (fit->network.inputs + fit->network.outputs);
+    return leg ? smaller(most, 4 * leg) : most;
+}
+
 /* The part of plan_passes that a prediction needs. */
 void plan_tile_memory(const Gpu *gpu, Supply *supply, Work *work);
 

@@ -5,6 +5,7 @@
 #include "kernels/cuda/pass_plan.cuh"
 #include "kernels/cuda/tile_products.cuh"
 
+#include "kernels/cuda/drawn.cuh"
 #include "kernels/pass.h"
 
 struct Pass {
@@ -122,17 +123,6 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
     });
 }
 
-DEVICE void keep_drawn(const Pass &pass, Batch batch) {
-    const PassPlan *plan = &pass.work->pass;
-    int first = (int)(batch.first % SURVEY_ROWS);
-    FOR_ROWS (r, &pass.tile) {
-        if (r < batch.count)
-            plan->drawn[first + r] = pass.tile.norms[r];
-        if (pass.tile.norms[r] > 0)
-            atomicAdd(&plan->drawn_counts[first / SEGMENT_ROWS], 1);
-    }
-}
-
 /* The passes at the fit's weights. OP_NORMAL_MATRIX stands for the factors of either matrix. */
 template <Operation OPERATION, bool ON_CHIP>
 static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_WARPS)
@@ -153,26 +143,16 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
             : select_all(fit->train);
     double norms = 0;
     for_batches(pass, selection, chunk * size, (chunk + 1) * size, blockIdx.x, [&](Batch batch) {
-        if (OPERATION != OP_BEND)
-            pass_linearise(&pass.tile, fit, &selection.rows, batch);
-        if (OPERATION == OP_BEND) {
-            pass_bend(&pass.tile, fit, &selection.rows, batch, pass.sums);
-        } else if (OPERATION == OP_GRADIENT) {
-            pass_gradient(&pass.tile, fit, pass.sums);
-        } else if (OPERATION == OP_PRODUCT) {
-            pass_product(&pass.tile, fit, pass.sums);
-        } else if (OPERATION == OP_DIAGONAL) {
-            pass_diagonal(&pass.tile, fit, batch, pass.sums);
-        } else if (OPERATION == OP_PROBE) {
-            pass_probe(&pass.tile, fit, batch, pass.sums);
-        } else if (OPERATION == OP_SURVEY) {
-            pass_survey(&pass.tile, fit, batch, pass.sums, &norms);
-            keep_drawn(pass, batch);
-        } else {
-            if (fit->system == SYSTEM_DUAL)
-                pass_dual_sides(&pass.tile, fit, batch);
-            keep_factors(pass, batch.first - chunk * size);
+        if (OPERATION != OP_NORMAL_MATRIX) {
+            pass_summed(&pass.tile, fit, OPERATION, &selection.rows, batch, pass.sums, &norms);
+            if (OPERATION == OP_SURVEY)
+                keep_drawn(&pass.tile, &pass.work->pass, batch);
+            return;
         }
+        pass_linearise(&pass.tile, fit, &selection.rows, batch);
+        if (fit->system == SYSTEM_DUAL)
+            pass_dual_sides(&pass.tile, fit, batch);
+        keep_factors(pass, batch.first - chunk * size);
     });
     if (OPERATION == OP_SURVEY)
         add_row_sums(pass.sums + fit->network.weights, norms);
@@ -190,7 +170,7 @@ static __global__ void __launch_bounds__(SUM_THREADS) sum_kernel(Works works, Op
     const Work *work = fetch_work(works);
     const Fit *fit = &work->fit;
     const PassPlan *plan = &work->pass;
-    ColumnShare share = column_share(plan->blocks);
+    ColumnShare share = column_share(plan->parts);
     int64_t p = sum_column(share);
     double *first = p < summed_entries(fit, operation) ? plan->partials + p : nullptr;
     double *sums = operation == OP_SCORE      ? (double *)fit->scores
@@ -286,11 +266,20 @@ void run_factors(FitSet *set, int64_t chunk) {
         launch_pass(set, kernel_for(OP_NORMAL_MATRIX), chunk);
 }
 
+static void launch_leg(const Leg *leg, Operation operation, int64_t chunk) {
+    bool keeps = operation == OP_SCORE &&
+                 greatest(leg->set, [](const Work *work) { return work->pass.keeps_trials; });
+    if (leg->cut && leg->set->host->legs.layered)
+        run_layered(leg->set, operation);
+    else
+        launch_pass(leg->set, keeps ? scoring<FACTORS>() : kernel_for(operation), chunk);
+}
+
 static void run_survey(const Leg *leg, int64_t *turn) {
     int64_t rows = greatest(leg->set, [](const Work *work) { return work->fit.train.count; });
     for (int64_t chunk = 0; chunk == 0 || chunk * SURVEY_ROWS < rows; chunk++) {
         clear_drawn(leg->set);
-        launch_pass(leg->set, kernel_for(OP_SURVEY), chunk);
+        launch_leg(leg, OP_SURVEY, chunk);
         collect_drawn(leg->set, chunk, (*turn)++, leg->first);
     }
 }
@@ -302,18 +291,16 @@ static Route route_of(const FitSet *set, Operation operation) {
 }
 
 void run_pass(FitSet *set, Operation operation) {
-    bool keeps = operation == OP_SCORE &&
-                 greatest(set, [](const Work *work) { return work->pass.keeps_trials; });
     int64_t turn = 0;
     for (Leg leg = leg_before(set, operation, route_of(set, operation)); next_leg(&leg);) {
         if (operation == OP_SURVEY)
             run_survey(&leg, &turn);
         else
-            launch_pass(leg.set, keeps ? scoring<FACTORS>() : kernel_for(operation), 0);
+            launch_leg(&leg, operation, 0);
     }
     int64_t blocks = greatest(set, [=](const Work *work) {
         return pieces(summed_entries(&work->fit, operation),
-                      1 << column_share(work->pass.blocks).shift);
+                      1 << column_share(work->pass.parts).shift);
     });
     launch_set(set, sum_kernel, blocks, SUM_THREADS, operation);
 }

@@ -80,6 +80,8 @@ static marq_status open_set(Backend *backend, const Fit *fits, int count, FitSet
     }
     if (count == 1 && set->host->legs.rows)
         check(set->gpu, cudaMallocHost(&set->leg_works, BAYS * sizeof(Work)));
+    if (set->leg_works && set->host->legs.layered)
+        load_layered(set);
     return gpu_status(set->gpu, error);
 }
 
@@ -155,7 +157,8 @@ static const FitState *look(FitSet *set) {
 /* A library call cannot be skipped by a flag on the device, and a sample's size sets the number of
  * launches, so the host must see those fits' states. It also waits between legs. */
 static bool needs_host(const Work *work) {
-    return work->normal.operands || work->solve.by_library || work->fit.system == SYSTEM_SAMPLED || work->legs.rows;
+    return work->normal.operands || work->solve.by_library || work->fit.system == SYSTEM_SAMPLED ||
+           work->legs.rows;
 }
 
 static bool record(FitSet *set, void (*queue)(void *), void *argument) {

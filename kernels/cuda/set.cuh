@@ -16,6 +16,7 @@ struct PassPlan {
     bool on_chip;      /* tiles are in shared memory, and not in `tiles` */
     double *tiles;
     int partial_size; /* each block has its own sums, which are 0 between operations */
+    int parts;        /* of those: 1 for layered passes */
     double *partials;
     int64_t chunk_rows; /* whose factors are held at once */
     double *factors;
@@ -57,8 +58,15 @@ struct SolvePlan {
 struct LegPlan {
     int64_t rows;       /* 0 if a pass takes all rows at once */
     struct Work *works; /* one for each bay */
+    bool layered;       /* a leg is the tile of layered.cu */
     Belt belt;
     int64_t sent[2]; /* how many legs have been, of the validation and the training rows */
+};
+
+struct LayeredPlan {
+    double *tile;
+    int stride;
+    Score *row_sums; /* for each block, and 0 between legs */
 };
 
 /* All that a kernel knows of a fit. */
@@ -67,6 +75,7 @@ struct Work {
     NormalPlan normal;
     SolvePlan solve;
     LegPlan legs;
+    LayeredPlan layered;
     Fit fit;
 };
 
@@ -115,6 +124,12 @@ void run_pass(FitSet *set, Operation operation);
 void run_factors(FitSet *set, int64_t chunk);
 marq_status predict(Backend *backend, const Network *network, const double *weights,
                     const double *inputs, int64_t count, double *outputs, Error *error);
+
+/* layered.cu. The first gives the rows of a tile, or 0 if the fused passes are quicker. */
+int64_t layered_rows(const Gpu *gpu, const Fit *fit);
+void plan_layered(Supply *supply, Work *work);
+void load_layered(FitSet *set);
+void run_layered(FitSet *leg, Operation operation);
 
 /* sample.cu */
 constexpr int SURVEY_ROWS = 1 << 21;

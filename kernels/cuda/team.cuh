@@ -27,13 +27,6 @@ DEVICE void team_sync() {
     __syncthreads();
 }
 
-/* Over each run of `lanes` lanes; all of them get the same bits. */
-DEVICE double warp_sum(double value, int lanes) {
-    for (int distance = lanes / 2; distance > 0; distance /= 2)
-        value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    return value;
-}
-
 DEVICE double team_sum(double value) {
     __shared__ double sums[32];
     unsigned lane = threadIdx.x % 32;

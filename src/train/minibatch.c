@@ -26,9 +26,10 @@ typedef struct {
 
 /* The bytes are found only with a back end. */
 static marq_status find_needs(Comm *comm, const Rates *rates, const Backend *backend,
-                              const Job *job, Needs *needs, Error *error) {
+                              const Job *job, Streaming streaming, Needs *needs, Error *error) {
     Fit fit;
     fit_describe(&fit, job, &(Plan){.system = SYSTEM_NONE}, rows_of_all(comm, &job->train));
+    fit.streaming = streaming;
     bool validated = rows_of_all(comm, &job->validation) > 0;
     Minibatch options = job->minibatch;
     options.precision =
@@ -57,17 +58,19 @@ double minibatch_estimate(Comm *comm, const Rates *rates, const Job *job) {
     Needs needs = {0};
     Error later; /* planning will run out of memory too */
     if (minibatch_needed(job))
-        find_needs(comm, rates, NULL, job, &needs, &later);
+        find_needs(comm, rates, NULL, job, (Streaming){0}, &needs, &later);
     return needs.seconds;
 }
 
-marq_status minibatch_bytes(Comm *comm, const Backend *backend, const Job *job, double *bytes,
+marq_status minibatch_bytes(Comm *comm, const Backend *backend, const Job *job, Plan *plan,
                             Error *error) {
     Needs needs = {0};
-    TRY(comm_agree(comm, find_needs(comm, &backend->rates, backend, job, &needs, error), error));
+    TRY(comm_agree(comm,
+                   find_needs(comm, &backend->rates, backend, job, plan->streaming, &needs, error),
+                   error));
     double most[] = {needs.bytes, backend->device.is_host, !backend->device.is_host};
     comm_reduce(comm, most, sizeof most / sizeof *most, COMM_MAX);
-    *bytes = most[0];
+    plan->bytes = most[0];
     /* Each back end sums its gradients in a layout of its own. */
     if (most[1] > 0 && most[2] > 0)
         return BAD_INPUT(error, "training on minibatches needs the same --device on every rank");

@@ -105,7 +105,8 @@ static double most_room(Room room) {
     return fmax(room.resident, room.streamed);
 }
 
-static void size_plan(Comm *comm, const Backend *backend, const Job *job, int64_t rows, Plan *plan) {
+static void size_plan(Comm *comm, const Backend *backend, const Job *job, int64_t rows,
+                      Plan *plan) {
     Fit fit;
     fit_describe(&fit, job, plan, rows);
     /* A matrix of petabytes is only sized, since counting its parts could overflow. */
@@ -154,8 +155,11 @@ static marq_status plan_lessons(Comm *comm, const Backend *backend, const Job *j
     *plan = (Plan){.system = SYSTEM_NONE};
     if (!minibatch_needed(job))
         return MARQ_OK;
-    TRY(minibatch_bytes(comm, backend, job, &plan->bytes, error));
-    plan->streaming.leg_rows = plan->bytes > room.resident ? room.leg_rows : 0;
+    TRY(minibatch_bytes(comm, backend, job, plan, error));
+    if (plan->bytes > room.resident && room.leg_rows) {
+        plan->streaming.leg_rows = room.leg_rows;
+        TRY(minibatch_bytes(comm, backend, job, plan, error));
+    }
     double memory = most_room(room);
     if (plan->bytes <= memory)
         return MARQ_OK;

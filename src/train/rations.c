@@ -3,7 +3,7 @@
 #include "core/arena.h"
 
 /* Rows that are gathered together share reads from the disk. */
-enum { RATION_BYTES = 8 << 20, LEAST_PART_SLOTS = 8 };
+enum { RATION_BYTES = 6 << 20, LEAST_PART_SLOTS = 8 };
 
 /* One routine's. On a CPU the two rings are one. */
 typedef struct {
@@ -116,14 +116,32 @@ static void gather(const Ring *ring, int64_t first, int64_t count, int threads) 
                      (int)share_start(slots, part + 1, parts));
 }
 
+/* The part of a ring from a step on. */
+static Gathered from_step(const Ring *ring, Gathered all, int64_t step) {
+    int64_t row = step % ring->ring_steps * ring->dealer.slots;
+    all.inputs += row * all.input_count;
+    all.targets += row * all.output_count;
+    all.weights += row;
+    return all;
+}
+
 static void send(Device *device, const Ring *ring, int64_t first, int64_t count) {
-    int64_t row = first % ring->ring_steps * ring->dealer.slots, rows = count * ring->dealer.slots;
-    double *from[] = {ring->host.inputs, ring->host.targets, ring->host.weights};
-    double *to[] = {ring->placed.inputs, ring->placed.targets, ring->placed.weights};
-    int widths[] = {ring->host.input_count, ring->host.output_count, 1};
-    for (int i = 0; i < 3; i++)
-        device->send(device, to[i] + row * widths[i], from[i] + row * widths[i],
-                     rows * widths[i] * sizeof(double));
+    Gathered from = from_step(ring, ring->host, first), to = from_step(ring, ring->placed, first);
+    size_t column = count * ring->dealer.slots * sizeof(double);
+    device->send(device, to.inputs, from.inputs, column * to.input_count);
+    device->send(device, to.targets, from.targets, column * to.output_count);
+    device->send(device, to.weights, from.weights, column);
+}
+
+static void fill(Backend *backend, const Ring *ring, int64_t first, int64_t count) {
+    if (!backend->device.is_host && !ring->dealer.rows.distant) {
+        backend->engines.fetch(backend, &ring->dealer, first, count,
+                               from_step(ring, ring->placed, first));
+        return;
+    }
+    gather(ring, first, count, (int)larger(backend->threads, 1));
+    if (!backend->device.is_host)
+        send(&backend->device, ring, first, count);
 }
 
 /* A ration ends where a part of the ring does, so the rations under way never overlap. */
@@ -135,9 +153,7 @@ static void run(Engine *engine, int routine, int64_t first, int64_t count) {
         steps = smaller(first + count - step, ring->steps - step % ring->steps);
         if (!backend->device.is_host)
             backend->device.claim(&backend->device, step == first);
-        gather(ring, step, steps, (int)larger(backend->threads, 1));
-        if (!backend->device.is_host)
-            send(&backend->device, ring, step, steps);
+        fill(backend, ring, step, steps);
         backend->engines.run(rations->inner, routine, step, steps);
     }
 }
@@ -163,8 +179,7 @@ static void get(Engine *engine, int link, LinkPart part, double *values) {
 }
 
 const Engines *engines_for(const Backend *backend, const Fit *fit) {
-    static const Engines RATIONED = {bytes, open_rations, close_rations, run,
-                                     keep,  collect,      put,           get};
-    return fit->train.pager || fit->train.distant || fit->validation.distant ? &RATIONED
-                                                                             : &backend->engines;
+    static const Engines RATIONED = {bytes,   open_rations, close_rations, run, keep,
+                                     collect, put,          get,           NULL};
+    return fit->train.pager || fit->streaming.leg_rows ? &RATIONED : &backend->engines;
 }

@@ -1,5 +1,5 @@
-/* Minibatches of rows that a device cannot read where they are. The host gathers the rows of the
- * next steps into a ring, while the device makes the steps before. */
+/* Minibatches of rows that are paged or streamed. The rows of the next steps are
+ * gathered into a ring, while the device makes the steps before. */
 #ifndef MARQ_TRAIN_RATIONS_H
 #define MARQ_TRAIN_RATIONS_H
 

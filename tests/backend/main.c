@@ -80,6 +80,37 @@ ENGINE_TEST(backpropagation, 120)
 ENGINE_TEST(contrast, 50)
 ENGINE_TEST(autoencoder, 50)
 
+/* A GPU that is said to be slow takes the paths of large problems: passes in legs, and layered ones
+ * if only its fused passes are slow. */
+static void try_slow_gpu(void **state, bool layered) {
+    Check *checks[] = {check_scores,   check_gradient,      check_evaluation, check_product,
+                       check_diagonal, check_normal_matrix, check_sample};
+    if (!on_gpu)
+        skip();
+    Rates *rates = &(*(Backend **)*state)->rates;
+    rates->pass_rate = layered ? 5e5 : 5e4;
+    rates->matrix_rate = layered ? rates->matrix_rate : 1e4;
+    for (int seed = 0; seed < FEW_SEEDS; seed++) {
+        Problem problem;
+        problem_random(&problem, seed);
+        for (int i = 0; i < COUNT(checks); i++)
+            checks[i](*state, &problem);
+        problem_free(&problem);
+    }
+    rates->pass_rate *= 10;
+    test_geodesic_acceleration(state);
+    test_gamma(state);
+}
+
+static void test_passes_in_legs(void **state) {
+    try_slow_gpu(state, false);
+}
+
+static void test_layered_passes(void **state) {
+    try_slow_gpu(state, true);
+    test_streamed_rows(state);
+}
+
 /* NULL ends `checks`. */
 static void try_shape(void **state, const int64_t *widths, int64_t rows, Check *const *checks) {
     Problem problem;
@@ -169,6 +200,8 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_gamma),
                                           TEST(test_streamed_rows),
                                           TEST(test_giving_up),
+                                          TEST(test_passes_in_legs),
+                                          TEST(test_layered_passes),
                                           TEST(test_plans),
                                           TEST(test_plans_of_other_methods),
                                           TEST(test_many_jobs),

@@ -16,6 +16,7 @@ import math
 import random
 import sys
 import tempfile
+import time
 from pathlib import Path
 from types import ModuleType
 
@@ -84,8 +85,8 @@ def gradient_cell(workload: Workload, data: Path, options: argparse.Namespace, m
     first = (workload.widths[0] + 1) * workload.widths[1]
     floor = 1e3 * workload.rows * (3 * workload.weights - first) / RATES[options.device]
     limits = ("--iterations", "200" if method == "rprop" else "5", "--time-limit", "0.2")
-    time = milliseconds(train(workload, data, options, "--method", method, *limits))
-    return f"{time:.3g} ({floor / time:.0%})"
+    taken = milliseconds(train(workload, data, options, "--method", method, *limits))
+    return f"{taken:.3g} ({floor / taken:.0%})"
 
 
 def device_cell(workload: Workload, data: Path, options: argparse.Namespace) -> str:
@@ -108,6 +109,7 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data.h5")
         yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+        time.sleep(0.3)  # NumPy's threads spin for a while
         row = solver_cells(workload, data, options)
         row |= {name: gradient_cell(workload, data, options, name) for name in ("rprop", "adam")}
         if options.device == "gpu":

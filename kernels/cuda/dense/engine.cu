@@ -54,6 +54,7 @@ static marq_status open_engine(Backend *backend, const Program *program, Engine 
     if (engine->largest_bytes / 16 > UINT32_MAX)
         return BAD_INPUT(error, "a layer's values for one batch would pass 64 GB; lower --batch");
     load_kernel(gpu, deal_kernel);
+    load_fetch(gpu);
     load_plain(gpu, engine->format);
     load_loss(gpu, engine->format);
     if (engine->format.lined)
@@ -159,5 +160,5 @@ static void get(Engine *engine, int link, LinkPart part, double *values) {
 
 void offer_engines(Gpu *gpu) {
     gpu->backend.engines =
-        Engines{engine_bytes, open_engine, close_engine, run, keep, collect, put, get};
+        Engines{engine_bytes, open_engine, close_engine, run, keep, collect, put, get, fetch_rows};
 }

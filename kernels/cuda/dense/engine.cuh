@@ -56,6 +56,10 @@ static inline int64_t link_cells(const Link *link) {
 /* memory.cu. Returns null if the host is out of memory. Free it with `free`. */
 Engine *plan_engine(Gpu *gpu, const Program *program, Supply *supply);
 
+/* fetch.cu */
+void load_fetch(Gpu *gpu);
+void fetch_rows(Backend *backend, const Dealer *dealer, int64_t first, int64_t count, Gathered to);
+
 /* steps.cu. Queues a step for each of the first `count` moments. */
 void queue_steps(Engine *engine, int routine, int count);
 /* Makes a link's operands from its weights. */
