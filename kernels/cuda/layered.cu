@@ -9,6 +9,8 @@
 constexpr int64_t MOST_TILE_ROWS = 1 << 15;
 /* Keeps a tile's features from meeting in the same banks of memory. */
 constexpr int TILE_PADDING = 32;
+/* See queue_outer. The parts divide a block's rows. */
+constexpr int MOST_PARTS = 16, ALL_SUMS = 1 << 22;
 
 /* A block's sums over its rows: of the score, or the first of a survey's norms. */
 using RowSums = Score;
@@ -117,6 +119,9 @@ int64_t layered_rows(const Gpu *gpu, const Fit *fit) {
 void plan_layered(Supply *supply, Work *work) {
     LayeredPlan *plan = &work->layered;
     int64_t slices = pieces(work->legs.rows, SLICE_ROWS);
+    work->pass.parts = MOST_PARTS;
+    while (work->pass.parts > 1 && (int64_t)work->pass.parts * work->pass.partial_size > ALL_SUMS)
+        work->pass.parts /= 2;
     plan->stride = (int)slices * SLICE_ROWS + TILE_PADDING;
     plan->tile =
         supply_vector(supply, tile_features(&work->fit.network, work->fit.system) * plan->stride);
@@ -130,5 +135,5 @@ void load_layered(FitSet *set) {
     load_kernel(gpu, fold_kernel);
     queue_pass(set, OP_EVALUATE, &work->fit.train, nullptr);
     gpu->backend.device.clear(&gpu->backend.device, work->pass.partials,
-                              work->pass.partial_size * sizeof(double));
+                              sizeof(double) * work->pass.parts * work->pass.partial_size);
 }

@@ -88,40 +88,66 @@ TEAM void queue_product(const Tile *tile, const Product *product) {
                                product->out, tile->stride));
 }
 
+/* The result alone is too small to fill the GPU, so each share of the rows has sums of its own. */
 TEAM void queue_outer(const Tile *tile, double *sum, const double *left, int m, const double *right,
                       int n) {
-    Gpu *gpu = ((const Phased *)tile)->set->gpu;
+    const FitSet *set = ((const Phased *)tile)->set;
+    const PassPlan *plan = &set->host->pass;
     const double one = 1;
-    if (cublasHandle_t blas = gpu_blas(gpu); gpu->status == MARQ_OK)
-        check(gpu, cublasDgemm(blas, CUBLAS_OP_T, CUBLAS_OP_N, n, m, tile->rows, &one, right,
-                               tile->stride, left, tile->stride, &one, sum, n));
+    int rows = tile->rows / plan->parts;
+    if (cublasHandle_t blas = gpu_blas(set->gpu); set->gpu->status == MARQ_OK)
+        check(set->gpu,
+              cublasDgemmStridedBatched(blas, CUBLAS_OP_T, CUBLAS_OP_N, n, m, rows, &one, right,
+                                        tile->stride, rows, left, tile->stride, rows, &one, sum, n,
+                                        plan->partial_size, plan->parts));
 }
 
 #endif
 
+/* Stores make(load(i)) in the cells of the member's features from `first`. The loads of several go
+ * together, which a plain loop's stores would prevent. */
+template <typename Load, typename Make>
+TEAM void fill_features(const Tile *tile, double *cells, int first, int count, Load load, Make make) {
+    constexpr int TOGETHER = 4, APART = SLICE_THREADS / SLICE_ROWS;
+    for (count = takes_part(tile) ? count : 0; first < count; first += TOGETHER * APART) {
+        double2 loaded[TOGETHER];
+        for (int n = 0; n < TOGETHER; n++)
+            loaded[n] = first + n * APART < count ? load(first + n * APART) : double2{0, 0};
+        for (int n = 0; n < TOGETHER; n++)
+            if (first + n * APART < count)
+                cells[(first + n * APART) * tile->stride] = make(loaded[n]);
+    }
+}
+
 /* Four members read 32 consecutive bytes of a row. */
-TEAM void team_load(const Tile *tile, double *__restrict__ cells, int width,
-                    const double *__restrict__ matrix, Batch batch) {
+TEAM void team_load(const Tile *tile, double *cells, int width, const double *matrix, Batch batch) {
     if (!takes_part(tile))
         return;
     int r = member() / 4 % SLICE_ROWS;
     const double *row = matrix + batch_row(batch, (int)smaller(r, batch.count - 1)) * width;
-    for (int i = member() % 4 + member() / (4 * SLICE_ROWS) * 4; i < width;
-         i += SLICE_THREADS / SLICE_ROWS)
-        cells[i * tile->stride + r] = r < batch.count ? row[i] : 0;
+    fill_features(
+        tile, cells + r, member() % 4 + member() / (4 * SLICE_ROWS) * 4, width,
+        [=](int i) { return double2{row[i], 0}; },
+        [=](double2 cell) { return r < batch.count ? cell.x : 0; });
 }
 
 TEAM void team_multiply(const Tile *tile, const Product *product) {
     end_phase(tile);
     queue_product(tile, product);
-    if (product->finish == FINISH_ACTIVATE) {
-        FOR_CELLS (at, tile, product->outputs)
-            product->out[at] = activate(product->activation, product->out[at]);
-    } else if (product->finish == FINISH_DERIVE) {
-        Derivative derivative = derivative_of(product->activation);
-        FOR_CELLS (at, tile, product->outputs)
-            product->out[at] *= derivative_at(derivative, product->values[at]);
-    }
+    if (product->finish == FINISH_PLAIN)
+        return;
+    bool derives = product->finish == FINISH_DERIVE;
+    Activation f = product->activation;
+    Derivative derivative = derivative_of(f);
+    double *out = product->out + member() % SLICE_ROWS;
+    const double *values = product->values + member() % SLICE_ROWS;
+    int stride = tile->stride;
+    fill_features(
+        tile, out, member() / SLICE_ROWS, product->outputs,
+        [=](int j) { return double2{out[j * stride], derives ? values[j * stride] : 0}; },
+        [=](double2 cell) {
+            return derives ? cell.x * derivative_at(derivative, cell.y) : activate(f, cell.x);
+        });
 }
 
 TEAM void team_outer(const Tile *tile, double *sum, const double *left, int m, const double *right,

@@ -46,7 +46,7 @@ void plan_passes(const Gpu *gpu, Supply *supply, Work *work) {
     const Fit *fit = &work->fit;
     PassPlan *plan = &work->pass;
     plan_tile_memory(gpu, supply, work);
-    plan->parts = work->legs.layered ? 1 : plan->blocks;
+    plan->parts = plan->blocks;
     if (work->legs.layered)
         plan_layered(supply, work);
     plan->partials = supply_vector(supply, (int64_t)plan->parts * plan->partial_size);

@@ -16,7 +16,7 @@ struct PassPlan {
     bool on_chip;      /* tiles are in shared memory, and not in `tiles` */
     double *tiles;
     int partial_size; /* each block has its own sums, which are 0 between operations */
-    int parts;        /* of those: 1 for layered passes */
+    int parts;        /* of those, which for layered passes are fewer */
     double *partials;
     int64_t chunk_rows; /* whose factors are held at once */
     double *factors;
