@@ -184,7 +184,9 @@ void map_describe(const Model *model, json_t *object) {
     int64_t idle = 0;
     for (int node = 0; node < lattice_nodes(lattice); node++)
         idle += model->map.hits[node] == 0;
-    put_count(object, "empty_nodes", idle);
+    /* A checkpoint has not counted its hits. */
+    if (idle < lattice_nodes(lattice))
+        put_count(object, "empty_nodes", idle);
     json_object_set_new(object, "targets", model_target_names(model));
     if (model_classes(model))
         json_object_set_new(object, "classes",

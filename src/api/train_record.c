@@ -89,8 +89,6 @@ static json_t *map_record(const Training *training) {
     json_t *record = json_object();
     put_count(record, "rows", training->rows);
     map_describe(training->model, record);
-    if (isnan(scores->loss))
-        json_object_del(record, "empty_nodes");
     put_text(record, "mode", MODE_NAMES[training->settings.mode]);
     describe_hardware(training, record);
     put_count(record, "iterations", training->outcome.iterations);

@@ -66,9 +66,12 @@ static bool is_map(const json_t *result) {
 }
 
 static void print_map(const json_t *result) {
-    printf("map         %.0fx%.0f %s, %s, %.0f inputs; %.0f nodes win no row\n",
-           number(result, "width"), number(result, "height"), text(result, "grid"),
-           text(result, "topology"), number(result, "inputs"), number(result, "empty_nodes"));
+    printf("map         %.0fx%.0f %s, %s, %.0f inputs", number(result, "width"),
+           number(result, "height"), text(result, "grid"), text(result, "topology"),
+           number(result, "inputs"));
+    if (json_object_get(result, "empty_nodes"))
+        printf("; %.0f nodes win no row", number(result, "empty_nodes"));
+    putchar('\n');
     if (!json_object_get(result, "classes"))
         return;
     printf("labels      ");
