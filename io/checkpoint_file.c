@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "io/model_layout.h"
@@ -43,6 +44,11 @@ bool checkpoint_file_is_sealed(const char *path) {
     if (file)
         (void)fclose(file);
     return file != NULL;
+}
+
+void checkpoint_file_remove(const char *path) {
+    if (checkpoint_file_is_sealed(path))
+        (void)unlink(path);
 }
 
 static uLong sum_bytes(FILE *file, int64_t size) {

@@ -10,6 +10,8 @@ marq_status checkpoint_file_write(const FileImage *image, const char *path, Erro
 
 /* Whether the file ends in a seal, sound or not. */
 bool checkpoint_file_is_sealed(const char *path);
+/* Leaves any other file alone. */
+void checkpoint_file_remove(const char *path);
 /* Fails unless it has a seal that matches its content. */
 marq_status checkpoint_file_verify(const char *path, Error *error);
 

@@ -26,10 +26,10 @@ void scribe_fail(Scribe *scribe, const char *path, const Error *cause) {
         fail(scribe, &whole);
 }
 
-/* A second link leaves no moment without a file at `path`. Where there are no links, none is kept.
- */
+/* A second link leaves no moment without a file at `path`. None is kept where there are no links,
+ * or where a file of the user's has that name. */
 static void keep_previous(const Scribe *scribe) {
-    (void)unlink(scribe->previous);
+    checkpoint_file_remove(scribe->previous);
     (void)!linkat(AT_FDCWD, scribe->path, AT_FDCWD, scribe->previous, AT_SYMLINK_FOLLOW);
 }
 

@@ -1,7 +1,6 @@
 /* The part of checkpoint.h that writes. */
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "api/training.h"
 #include "core/clock.h"
@@ -27,9 +26,8 @@ static bool is_finite(const double *values, int64_t count) {
 
 static void post(Checkpoint *checkpoint, const Model *model, const Snapshot *state) {
     /* What a discarded run has left must not be taken for this one's. */
-    if (!checkpoint->stands && !checkpoint->held.unfinished &&
-        checkpoint_file_is_sealed(checkpoint->previous))
-        (void)unlink(checkpoint->previous);
+    if (!checkpoint->stands && !checkpoint->held.unfinished)
+        checkpoint_file_remove(checkpoint->previous);
     scribe_post(&checkpoint->scribe, model, state, checkpoint->path,
                 checkpoint->stands ? checkpoint->previous : NULL);
     checkpoint->stands = true;
@@ -105,8 +103,7 @@ static marq_status put_in_place(Training *training) {
     const Checkpoint *checkpoint = &training->checkpoint;
     if (!checkpoint_is_finished(checkpoint))
         TRY(model_file_write(training->model, checkpoint->path, &training->context->error));
-    if (checkpoint_file_is_sealed(checkpoint->previous))
-        (void)unlink(checkpoint->previous);
+    checkpoint_file_remove(checkpoint->previous);
     saved_rows_remove(&training->saved);
     return MARQ_OK;
 }

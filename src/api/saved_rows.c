@@ -1,6 +1,8 @@
 #include "api/saved_rows.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -18,8 +20,9 @@
 /* Text is large if it has this many cells for each second between checkpoints. Parsing it again
  * would then cost a few percent of an interval. */
 static const double CELLS_PER_SECOND = 4e6, LEAST_CELLS = 1e5;
-enum { PIPE_WAIT_MILLISECONDS = 200 };
+enum { SILENT_MILLISECONDS = 1000 };
 
+/* By the time of the last change, since archives and copies set that of modification at will. */
 static void add_stamp(const char *path, char source[SOURCE_SIZE]) {
     struct stat about = {0};
     size_t used = strlen(source);
@@ -29,17 +32,36 @@ static void add_stamp(const char *path, char source[SOURCE_SIZE]) {
         (void)snprintf(source + used, SOURCE_SIZE - used, STREAM ";");
     else
         (void)snprintf(source + used, SOURCE_SIZE - used, "%lld bytes at %lld.%09ld;",
-                       (long long)about.st_size, (long long)about.st_mtim.tv_sec,
-                       about.st_mtim.tv_nsec);
+                       (long long)about.st_size, (long long)about.st_ctim.tv_sec,
+                       about.st_ctim.tv_nsec);
 }
 
-/* Rows that are piped in again are read, since they may be others. */
+static const char *input_name(const marq_data *data) {
+    return strcmp(data->path, "-") ? data->path : "standard input";
+}
+
+/* The open descriptor that a path stands for, as does a shell's <(command); or -1. */
+static int descriptor_of(const char *path) {
+    static const char FOLDER[] = "/dev/fd/";
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0)
+        return STDIN_FILENO;
+    size_t length = strlen(FOLDER);
+    return strncmp(path, FOLDER, length) == 0 ? (int)strtol(path + length, NULL, 10) : -1;
+}
+
+/* Rows that are piped in again are read, since they may be others. Only the first byte or the end
+ * of the pipe tells, however slow its writer is. */
 static bool is_piped_again(const marq_context *context, const marq_data *data) {
+    struct pollfd pipe = {.fd = descriptor_of(data->path), .events = POLLIN};
+    if (marq_ranks(context) > 1 || pipe.fd < 0 || isatty(pipe.fd))
+        return false;
+    if (poll(&pipe, 1, SILENT_MILLISECONDS) == 0)
+        context_note(context, "waiting for %s; if it ends without a row, the saved rows are used",
+                     input_name(data));
+    while (poll(&pipe, 1, -1) < 0 && errno == EINTR)
+        continue;
     int waiting = 0;
-    return marq_ranks(context) == 1 && strcmp(data->path, "-") == 0 && !isatty(STDIN_FILENO) &&
-           poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PIPE_WAIT_MILLISECONDS) >
-               0 &&
-           ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0;
+    return ioctl(pipe.fd, FIONREAD, &waiting) == 0 && waiting > 0;
 }
 
 /* A dataset must have inputs, so a series without any is saved as if its targets were those. */
@@ -53,16 +75,21 @@ static void find_series(const char *path, SavedRows *saved) {
     source_close(source);
 }
 
-static void survey(const Training *training, const char *held, bool usable, SavedRows *saved) {
+static void survey(const Training *training, const char *held, bool finished, SavedRows *saved) {
     const marq_data *data = training->data;
     add_stamp(data->path, saved->source);
     if (data->labels)
         add_stamp(data->labels, saved->source);
-    if (!held)
-        return;
-    bool unchanged = strcmp(held, saved->source) == 0 && !is_piped_again(training->context, data);
-    saved->stand_in = usable && (unchanged || strstr(saved->source, MISSING));
-    (void)snprintf(saved->source, SOURCE_SIZE, "%s", held);
+    /* A finished run has no copy, and a test file can be compared only along with the data. */
+    bool usable = finished ? !training->settings.test_data || strstr(saved->source, STREAM)
+                           : access(saved->data.path, F_OK) == 0;
+    bool unchanged = held && usable && strcmp(held, saved->source) == 0 &&
+                     !is_piped_again(training->context, data);
+    saved->stand_in = unchanged || (held && usable && strstr(saved->source, MISSING));
+    /* The input may turn out to be that of a new run, which the old copy must not pass for. */
+    saved->wanted |= training->checkpoint.replaces && !saved->stand_in;
+    if (held && !saved->wanted)
+        (void)snprintf(saved->source, SOURCE_SIZE, "%s", held);
 }
 
 marq_status saved_rows_open(Training *training, const char *path, const json_t *origin,
@@ -73,16 +100,19 @@ marq_status saved_rows_open(Training *training, const char *path, const json_t *
     if (!training->data->path)
         return MARQ_OK;
     const char *held = json_string_value(json_object_get(origin, "source"));
-    *saved = (SavedRows){.wanted = !origin, .exist = held != NULL};
+    *saved = (SavedRows){.data.path = path, .wanted = !origin, .exist = held != NULL};
     if (marq_rank(context) == 0)
-        survey(training, held, finished || access(path, F_OK) == 0, saved);
+        survey(training, held, finished, saved);
     if (saved->stand_in && !finished)
         find_series(path, saved);
     comm_broadcast(context->comm, saved, sizeof *saved);
     saved->data.path = path;
     if (saved->stand_in && !finished)
         context_note(context, "reading the rows that were saved in %s, and not %s", path,
-                     strcmp(training->data->path, "-") ? training->data->path : "standard input");
+                     input_name(training->data));
+    else if (saved->stand_in)
+        context_note(context, "%s is not read again, so no rows are compared with the run's",
+                     input_name(training->data));
     return MARQ_OK;
 }
 
@@ -143,9 +173,17 @@ static bool calls_for_a_copy(const Training *training) {
 marq_status saved_rows_write(Training *training, Placement placement) {
     marq_context *context = training->context;
     SavedRows *saved = &training->saved;
-    if (!saved->wanted || !calls_for_a_copy(training))
+    if (!saved->wanted)
         return MARQ_OK;
-    marq_status status = marq_rank(context) == 0 ? copy_rows(training, placement) : MARQ_OK;
+    /* Every group of a search comes here. */
+    bool writes = comm_rank(context->job) == 0;
+    if (!calls_for_a_copy(training)) {
+        if (writes)
+            saved_rows_remove(saved);
+        saved->exist = false;
+        return MARQ_OK;
+    }
+    marq_status status = writes ? copy_rows(training, placement) : MARQ_OK;
     comm_rest(context->comm);
     saved->exist = true;
     return context_agree(context, status);

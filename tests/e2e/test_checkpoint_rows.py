@@ -63,6 +63,25 @@ def test_saved_rows_serve_several_ranks_but_other_rows_are_refused(plant):
     close(weights("m.h5"), weights("whole.h5"))
 
 
+@pytest.mark.parametrize("source", ["-", "/dev/fd/0"])
+def test_other_rows_from_a_slow_pipe_are_refused(plant, source):
+    line, text = f"train {source} --iterations 1 -o m.h5 --resume", Path("plant.csv").read_text()
+    run(line, stdin=text)
+    assert "not read again" in run(line).stderr
+    slowly = ["sh", "-c", '(sleep 0.25; cat) | "$@"', "sh"]
+    refused(line, "rows there", stdin=text + "1,2,3,4\n", wrapper=slowly)
+
+
+def test_a_run_that_replaces_another_saves_its_own_rows(plant):
+    line, text = f"train - --device {DEVICE} --iterations 2", Path("plant.csv").read_text()
+    run(f"{line} -o whole.h5", stdin=text)
+    line += " -o m.h5 --resume --overwrite"
+    pause(line, stdin=text + "1,2,3,4\n")
+    pause(line, stdin=text)
+    run(line)
+    assert_same_model("m.h5", "whole.h5")
+
+
 def test_a_refused_run_leaves_no_rows(plant):
     line = "train - --hidden 900,900 --solver normal -o m.h5"
     refused(line, "memory", stdin=Path("plant.csv").read_text())
@@ -77,7 +96,8 @@ def test_large_text_is_parsed_again_only_if_it_has_changed():
     pause(f"{line} -o m.h5")
     line += " -o m.h5 --resume"
     assert "rows that were saved" in pause(line).stderr
-    os.utime("large.csv", (0, 0))
+    before = os.stat("large.csv")
+    os.utime("large.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "rows that were saved" not in pause(line).stderr
     write_csv("large.csv", np.r_[cells[:-1], [[1, 2, 3, 4]]])
     refused(line, "the data has changed")

@@ -246,6 +246,18 @@ def test_the_checkpoint_before_stands_in_for_a_damaged_one(plant):
     assert not Path("m.h5.previous").exists()
 
 
+def test_a_users_own_previous_file_is_kept(plant):
+    Path("m.h5.previous").write_text("keep me")
+    pause(f"{SMALL} -o m.h5")
+    run(f"{SMALL} -o m.h5 --resume --checkpoint-every 0")
+    assert Path("m.h5.previous").read_text() == "keep me"
+
+
+def test_a_maps_checkpoint_claims_no_empty_nodes(plant):
+    pause("som plant.csv --map 3x3 -o m.h5")
+    assert "win no row" not in run("inspect m.h5").stdout
+
+
 def test_a_checkpoint_that_cannot_be_written_ends_the_run_and_spares_the_last():
     write_noise(3000)
     line = f"{ENDLESS} -o m.h5 --resume"
