@@ -3,10 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/portable.h"
 #include "io/dataset_columns.h"
 #include "io/model_layout.h"
 
-enum { BLOCK_CELLS = 1 << 17, LISTING_SIZE = 300, CACHE_SLOTS = 100003 };
+enum { BLOCK_CELLS = 1 << 17, FEW_CELLS = 1 << 15, LISTING_SIZE = 300, CACHE_SLOTS = 100003 };
 static const double MAX_CACHE = 0x1p31;
 
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
     Part parts[2];
     int part_count;
     int **places; /* for a column of categories: where each of the file's comes when sorted */
-    double *block;
+    int *coded, coded_count; /* the columns that have places */
+    void *blocks[2]; /* rows of each part as the file lays them out: floats if it is `single` */
     int64_t block_rows;
 } Dataset;
 
@@ -42,7 +44,7 @@ static marq_status absent(const Hdf5 *h5, const char *path, Error *error) {
                      h5->path, path, *listing ? listing : " nothing");
 }
 
-/* The bytes of the chunks that one row touches. */
+/* The bytes of the chunks that one row touches, or 0 if rows are best read without a cache. */
 static double chunk_band(Hdf5 *h5, const Part *part) {
     const Array *array = &part->array;
     hid_t creation = hdf5_keep(h5, H5Dget_create_plist(array->id));
@@ -51,12 +53,14 @@ static double chunk_band(Hdf5 *h5, const Part *part) {
         return 0;
     /* In the file, a string of variable length takes twice as much as its pointer. */
     double bytes = (double)H5Tget_size(array->type) * (1 + (H5Tis_variable_str(array->type) > 0));
+    bool plain = H5Pget_nfilters(creation) == 0 && !part->transposed && !part->text;
     for (int i = 0; i < array->rank; i++) {
         bool along_rows = i == (part->transposed ? array->rank - 1 : 0);
+        plain &= along_rows || chunk[i] == array->shape[i];
         bytes *= (double)chunk[i];
         bytes *= along_rows ? 1 : ceil((double)array->shape[i] / (double)chunk[i]);
     }
-    return bytes;
+    return plain ? 0 : bytes;
 }
 
 static marq_status measure_part(const Hdf5 *h5, Part *part, Error *error) {
@@ -84,8 +88,6 @@ static marq_status open_part(Hdf5 *h5, const char *path, Part *part, Error *erro
     TRY(hdf5_dataset(h5, path, H5P_DEFAULT, &part->array, error));
     TRY(measure_part(h5, part, error));
     double band = chunk_band(h5, part);
-    if (band == 0)
-        return MARQ_OK;
     hdf5_release(h5, mark);
     hid_t access = hdf5_keep(h5, H5Pcreate(H5P_DATASET_ACCESS));
     H5Pset_chunk_cache(access, CACHE_SLOTS, (size_t)fmin(2 * band, MAX_CACHE), 0);
@@ -128,9 +130,9 @@ static marq_status open_parts(Source *source, Dataset *dataset, const SourceOpti
     return match_rows(h5, &dataset->parts[0], &dataset->parts[1], error);
 }
 
-/* Fills the block with the rows as the file lays them out. */
+/* HDF5 would widen floats on one thread, and through a buffer of its own. */
 static marq_status read_block(Dataset *dataset, const Part *part, int64_t first, int64_t count,
-                              Error *error) {
+                              void *block, Error *error) {
     const Array *array = &part->array;
     hsize_t start[H5S_MAX_RANK] = {0}, shape[H5S_MAX_RANK];
     int axis = part->transposed ? array->rank - 1 : 0, mark = dataset->h5.handle_count;
@@ -140,8 +142,8 @@ static marq_status read_block(Dataset *dataset, const Part *part, int64_t first,
     /* HDF5 goes element by element unless both sides have the same shape. */
     hid_t memory = hdf5_keep(&dataset->h5, H5Screate_simple(array->rank, shape, NULL));
     bool read = H5Sselect_hyperslab(array->space, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
-                H5Dread(array->id, H5T_NATIVE_DOUBLE, memory, array->space, H5P_DEFAULT,
-                        dataset->block) >= 0;
+                H5Dread(array->id, part->single ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, memory,
+                        array->space, H5P_DEFAULT, block) >= 0;
     hdf5_release(&dataset->h5, mark);
     return read ? MARQ_OK : hdf5_unreadable(&dataset->h5, array->name, error);
 }
@@ -153,11 +155,17 @@ static marq_status make_columns(Source *source, const SourceOptions *options, Da
     TRY(source_add_columns(source, parts[0].width + parts[1].width, error));
     parts[1].first_column = (int)parts[0].width;
     dataset->block_rows = BLOCK_CELLS / source->column_count + 1;
-    dataset->block = TAKE(arena, double, dataset->block_rows * source->column_count);
+    for (int p = 0; p < dataset->part_count; p++)
+        dataset->blocks[p] = TAKE(arena, double, dataset->block_rows *parts[p].width);
     dataset->places = TAKE(arena, int *, source->column_count);
+    dataset->coded = TAKE(arena, int, source->column_count);
     TRY(arena_check(arena, error));
-    return dataset_describe(source, options, &dataset->h5, parts, dataset->part_count,
-                            dataset->places, error);
+    TRY(dataset_describe(source, options, &dataset->h5, parts, dataset->part_count, dataset->places,
+                         error));
+    for (int j = 0; j < source->column_count; j++)
+        if (dataset->places[j])
+            dataset->coded[dataset->coded_count++] = j;
+    return MARQ_OK;
 }
 
 static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
@@ -176,52 +184,74 @@ static marq_status open_hdf5(Source *source, Opening *opening, Error *error) {
     return status;
 }
 
-static marq_status code_column(const Source *source, int j, int64_t first, int64_t count,
-                               double *cells, Error *error) {
-    const int *places = ((const Dataset *)source->reader->state)->places[j];
-    const Column *column = &source->columns[j];
-    for (int64_t i = 0; places && i < count; i++) {
-        double *cell = &cells[i * source->column_count + j];
-        if (*cell >= 0 && *cell < column->category_count && *cell == floor(*cell))
-            *cell = places[(int)*cell];
-        else if (!isnan(*cell))
-            return BAD_INPUT(
-                error,
-                "%s, row %" PRId64
-                ", column %d (%s): the value is not the index of one of its %d categories",
-                source->path, first + i, j + 1, column->name, column->category_count);
-    }
-    return MARQ_OK;
+/* Row `i` of a block of `count`. */
+static void widen_row(const Part *part, const void *block, int64_t i, int64_t count,
+                      double *cells) {
+    int64_t start = part->transposed ? i : i * part->width, step = part->transposed ? count : 1;
+    for (int64_t j = 0; j < part->width; j++)
+        cells[j] = part->single ? ((const float *)block)[start + j * step]
+                                : ((const double *)block)[start + j * step];
 }
 
 /* The indices of a converted file's categories are marq's own numbers, which no code stands for. */
-static void mark_missing(const Source *source, const Part *part, int64_t count, double *cells) {
-    for (int64_t i = 0; i < count; i++, cells += source->column_count)
-        for (int j = part->first_column; j < part->first_column + part->width; j++)
-            if (!source->origin_columns || source->columns[j].kind != COLUMN_CATEGORY)
-                source_mark_missing(source, part->single, &cells[j], 1);
+static void mark_missing(const Source *source, const Part *part, double *row) {
+    for (int j = part->first_column; j < part->first_column + part->width; j++)
+        if (!source->origin_columns || source->columns[j].kind != COLUMN_CATEGORY)
+            source_mark_missing(source, part->single, &row[j], 1);
+}
+
+/* Returns the first column whose cell is no category's index, or -1. */
+static int finish_row(const Source *source, int64_t i, int64_t count, double *row) {
+    const Dataset *dataset = source->reader->state;
+    for (int p = 0; p < dataset->part_count; p++) {
+        const Part *part = &dataset->parts[p];
+        widen_row(part, dataset->blocks[p], i, count, row + part->first_column);
+        if (source->reader->missing_count && !part->text)
+            mark_missing(source, part, row);
+    }
+    for (int k = 0; k < dataset->coded_count; k++) {
+        int j = dataset->coded[k];
+        if (row[j] >= 0 && row[j] < source->columns[j].category_count && row[j] == (int)row[j])
+            row[j] = dataset->places[j][(int)row[j]];
+        else if (!isnan(row[j]))
+            return j;
+    }
+    return -1;
+}
+
+static marq_status finish_rows(const Source *source, int64_t first, int64_t count, double *cells,
+                               Error *error) {
+    int64_t width = source->column_count, size = count * width, wrong = size;
+#pragma omp parallel for num_threads(source->reader->threads)                                      \
+    reduction(min                                                                                  \
+              : wrong) if (size > FEW_CELLS)
+    for (int64_t i = 0; i < count; i++) {
+        int j = finish_row(source, i, count, cells + i * width);
+        wrong = j < 0 ? wrong : smaller(wrong, i * width + j);
+    }
+    if (wrong == size)
+        return MARQ_OK;
+    const Column *column = &source->columns[wrong % width];
+    return BAD_INPUT(error,
+                     "%s, row %" PRId64 ", column %" PRId64
+                     " (%s): the value is not the index of one of its %d categories",
+                     source->path, first + wrong / width, wrong % width + 1, column->name,
+                     column->category_count);
 }
 
 static marq_status read_rows(Source *source, int64_t first, int64_t count, double *cells,
                              Error *error) {
     Dataset *dataset = source->reader->state;
-    for (const Part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
+    for (int p = 0; p < dataset->part_count; p++) {
+        const Part *part = &dataset->parts[p];
         if (part->text)
             TRY(stash_read(&source->reader->stashes[STASH_CELLS],
                            part->codes + first * (int64_t)sizeof(double),
-                           count * (int64_t)sizeof(double), dataset->block, error));
+                           count * (int64_t)sizeof(double), dataset->blocks[p], error));
         else
-            TRY(read_block(dataset, part, first, count, error));
-        for (int64_t i = 0; i < count; i++)
-            for (int j = 0; j < part->width; j++)
-                cells[i * source->column_count + part->first_column + j] =
-                    dataset->block[part->transposed ? j * count + i : i * part->width + j];
-        if (source->reader->missing_count && !part->text)
-            mark_missing(source, part, count, cells);
+            TRY(read_block(dataset, part, first, count, dataset->blocks[p], error));
     }
-    for (int j = 0; j < source->column_count; j++)
-        TRY(code_column(source, j, first, count, cells, error));
-    return MARQ_OK;
+    return finish_rows(source, first, count, cells, error);
 }
 
 static marq_status read_hdf5(Source *source, int64_t first, int64_t count, double *cells,

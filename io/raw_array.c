@@ -4,13 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { PIECE = 1 << 13 };
+#include "core/portable.h"
 
-typedef struct {
-    RawArray array;
-    unsigned char bytes[PIECE * sizeof(double)];
-    double values[PIECE];
-} State;
+enum { PIECE = 1 << 12, FEW_PIECES = 8 };
 
 /* A packed file has no known size, so the stash grows only with the bytes that do arrive. */
 static marq_status keep_bytes(Stash *stash, Input *input, int64_t start, double declared,
@@ -45,9 +41,9 @@ marq_status raw_array_open(Source *source, Input *input, const RawArray *array, 
     source->rows = (int64_t)rows;
     source->binary = true;
     source->single = array->size <= (array->kind == 'f' ? 4 : 2);
-    State *state = source->reader->state = TAKE(&source->reader->arena, State, 1);
+    RawArray *kept = source->reader->state = TAKE(&source->reader->arena, RawArray, 1);
     TRY(source_add_columns(source, (int64_t)width, error));
-    state->array = *array;
+    *kept = *array;
     return MARQ_OK;
 }
 
@@ -76,26 +72,30 @@ static inline double value_at(const unsigned char *bytes, char kind, int size, b
     return kind == 'u' ? (double)wide.bits : (double)(int64_t)((wide.bits ^ sign) - sign);
 }
 
+static inline void decode(const unsigned char *bytes, char kind, int size, bool big_endian,
+                          int64_t count, double *values) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = value_at(bytes + i * size, kind, size, big_endian);
+}
+
 /* Up to PIECE numbers that lie one after another. */
 static marq_status read_piece(Source *source, int64_t first, int64_t count, double *values,
                               Error *error) {
-    State *state = source->reader->state;
-    const RawArray array = state->array;
+    const RawArray array = *(const RawArray *)source->reader->state;
+    unsigned char bytes[PIECE * sizeof(double)];
     TRY(stash_read(&source->reader->stashes[STASH_CELLS], first * array.size, count * array.size,
-                   state->bytes, error));
-    if (array.kind == 'u' && array.size == 1) /* images, which are worth a loop of their own */
-        for (int64_t i = 0; i < count; i++)
-            values[i] = state->bytes[i];
+                   bytes, error));
+    /* The common types are worth loops of their own. */
+    if (array.kind == 'u' && array.size == 1)
+        decode(bytes, 'u', 1, false, count, values);
+    else if (array.kind == 'f' && array.size == 4 && !array.big_endian)
+        decode(bytes, 'f', 4, false, count, values);
+    else if (array.kind == 'f' && array.size == 8 && !array.big_endian)
+        decode(bytes, 'f', 8, false, count, values);
     else
-        for (int64_t i = 0; i < count; i++)
-            values[i] =
-                value_at(state->bytes + i * array.size, array.kind, array.size, array.big_endian);
+        decode(bytes, array.kind, array.size, array.big_endian, count, values);
     source_mark_missing(source, array.kind == 'f' && array.size == 4, values, count);
     return MARQ_OK;
-}
-
-static int64_t piece_of(int64_t left) {
-    return left < PIECE ? left : PIECE;
 }
 
 /* Which of a column-major array's runs of rows holds this column of its flattened rows. */
@@ -109,26 +109,36 @@ static int64_t run_of(const RawArray *array, int64_t column) {
     return run;
 }
 
-static marq_status read_column(Source *source, int column, int64_t first, int64_t count,
+static marq_status read_column(Source *source, int64_t column, int64_t first, int64_t count,
                                double *cells, Error *error) {
-    State *state = source->reader->state;
-    first += run_of(&state->array, column) * source->rows;
+    double values[PIECE];
+    first += run_of(source->reader->state, column) * source->rows;
     for (int64_t done = 0; done < count; done += PIECE) {
-        TRY(read_piece(source, first + done, piece_of(count - done), state->values, error));
-        for (int64_t i = 0; i < piece_of(count - done); i++)
-            cells[(done + i) * source->column_count + column] = state->values[i];
+        int64_t rows = smaller(PIECE, count - done);
+        TRY(read_piece(source, first + done, rows, values, error));
+        for (int64_t i = 0; i < rows; i++)
+            cells[(done + i) * source->column_count + column] = values[i];
     }
     return MARQ_OK;
 }
 
 marq_status raw_array_read(Source *source, int64_t first, int64_t count, double *cells,
                            Error *error) {
-    const State *state = source->reader->state;
-    int64_t width = source->column_count;
-    for (int j = 0; state->array.column_major && j < width; j++)
+    const RawArray *array = source->reader->state;
+    int64_t width = source->column_count, size = count * width;
+    for (int j = 0; array->column_major && j < width; j++)
         TRY(read_column(source, j, first, count, cells, error));
-    for (int64_t done = 0; !state->array.column_major && done < count * width; done += PIECE)
-        TRY(read_piece(source, first * width + done, piece_of(count * width - done), cells + done,
-                       error));
-    return MARQ_OK;
+    if (array->column_major)
+        return MARQ_OK;
+    marq_status status = MARQ_OK;
+#pragma omp parallel for num_threads(source->reader->threads) if (size / PIECE > FEW_PIECES)
+    for (int64_t at = 0; at < size; at += PIECE) {
+        Error own;
+        if (read_piece(source, first * width + at, smaller(PIECE, size - at), cells + at, &own) ==
+            MARQ_OK)
+            continue;
+#pragma omp critical
+        *error = own, status = MARQ_FAILED;
+    }
+    return status;
 }

@@ -53,6 +53,7 @@ struct SourceReader {
     Arena arena; /* owns all that the source points to */
     const Format *format;
     void *state;
+    int threads;
     Stash stashes[STASH_COUNT];
     int64_t first_held; /* the row that they start with */
     Anchor last_anchor;

@@ -115,6 +115,7 @@ static marq_status prepare(Source *source, const Opening *opening, Error *error)
     struct SourceReader *reader = source->reader;
     const SourceOptions *options = opening->options;
     source->path = arena_text(&reader->arena, opening->input.name);
+    reader->threads = options->threads > 1 ? options->threads : 1;
     source->notes = TAKE(&reader->arena, const char *, MAX_NOTES);
     reader->missing = TAKE(&reader->arena, double, options->missing_count);
     const char *folder =

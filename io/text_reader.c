@@ -127,7 +127,7 @@ static marq_status start_pump(TextTable *table, Opening *opening, const Layout *
                   error));
     for (int s = 0; pump->feed.seekable && s < STASH_COUNT; s++)
         reader->stashes[s].folder = NULL;
-    return pump_open(pump, opening->options->threads, &reader->arena, error);
+    return pump_open(pump, reader->threads, &reader->arena, error);
 }
 
 marq_status text_table_open(Source *source, Opening *opening, Dialect marks, Layout layout,

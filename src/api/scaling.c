@@ -288,13 +288,16 @@ static inline double scaled(Scaling scaling, int c, double raw) {
 
 void scaling_of_inputs(const Model *model, const RowSet *set, double *inputs) {
     int width = model->network.inputs;
+    Scaling scaling = model->input_scaling;
+    const double *fills = model->fill;
     for (int64_t n = 0; n < set->count; n++) {
         /* A row without weight must have no effect, however wild its values. */
-        bool removed = row_weight(set->weights, n) == 0;
-        const double *raw = set->inputs + n * width;
-        for (int c = 0; c < width; c++)
-            inputs[n * width + c] =
-                scaled(model->input_scaling, c, removed || isnan(raw[c]) ? model->fill[c] : raw[c]);
+        const double *raw = row_weight(set->weights, n) == 0 ? fills : set->inputs + n * width;
+#pragma omp simd
+        for (int c = 0; c < width; c++) {
+            double value = raw[c], fill = fills[c];
+            inputs[n * width + c] = scaled(scaling, c, isnan(value) ? fill : value);
+        }
     }
 }
 
@@ -324,5 +327,5 @@ static void scale_rows(void *job, int part, int64_t first, int64_t end) {
 void scaling_apply(const Model *model, RowSet *set, int threads) {
     Rows rows = set_rows(set);
     rows_share(&rows, (RowWork){scale_rows, &(Scaler){model, set}, 0, set->count,
-                              model->network.inputs + model->network.outputs, threads});
+                                model->network.inputs + model->network.outputs, threads});
 }

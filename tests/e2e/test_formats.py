@@ -283,3 +283,17 @@ def test_arrays_of_other_things_are_refused():
     for array in (np.array(["a", "b"]), np.zeros(3, complex), np.zeros(3, [("a", "f8")])):
         np.save("odd.npy", array)
         refused("inspect odd.npy", "integers or floats")
+
+
+def test_threads_share_the_rows_of_arrays():
+    rows = np.random.default_rng(0).integers(0, 3, (9000, 8)).astype("f4")
+    np.save("t.npy", rows)
+    run("convert t.npy --target none --threads 2 -o t.h5")
+    with h5py.File("t.h5", "r+") as file:
+        file["inputs"].attrs["categories_1"] = ["c", "b", "a"]
+    run("convert t.h5 --threads 2 -o again.h5")
+    rows[:, 1] = 2 - rows[:, 1]
+    close(stored("again.h5", "inputs"), rows, 0)
+    with h5py.File("t.h5", "r+") as file:
+        file["inputs"][[4000, 8000], 1] = 3
+    refused("inspect t.h5 --threads 2", "row 4000, column 2", "not the index")
