@@ -60,22 +60,28 @@ struct Grid {
     int layers; /* blockIdx.y, which is the fit in a kernel that takes a whole set */
     int threads;
     size_t shared;
+    bool together = false; /* all blocks run at once, and so can wait for each other */
 };
 
 template <typename... Parameters, typename... Arguments>
 void launch(Gpu *gpu, void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
     if (gpu->status != MARQ_OK || grid.blocks == 0 || grid.layers == 0)
         return;
-    cudaLaunchAttribute overlap = {};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute manner = {};
+    if (grid.together) {
+        manner.id = cudaLaunchAttributeCooperative;
+        manner.val.cooperative = 1;
+    } else {
+        manner.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        manner.val.programmaticStreamSerializationAllowed = 1;
+    }
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3((unsigned)grid.blocks, (unsigned)grid.layers);
     config.blockDim = dim3((unsigned)grid.threads);
     config.dynamicSmemBytes = grid.shared;
     config.stream = gpu->stream;
-    config.attrs = &overlap;
-    config.numAttrs = gpu->overlaps_launches;
+    config.attrs = &manner;
+    config.numAttrs = grid.together || gpu->overlaps_launches;
     check(gpu, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

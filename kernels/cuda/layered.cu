@@ -106,12 +106,16 @@ int64_t layered_rows(const Gpu *gpu, const Fit *fit) {
     const Network *network = &fit->network;
     double work = 3.0 * network->weights;
     double bytes = 24.0 * network->inputs + 90.0 * network->all_outputs;
-    double gain = work / (fused_share * rates->pass_rate) -
-                  work / (library_share * rates->matrix_rate) - bytes / bytes_a_second;
     int64_t features = tile_features(network, fit->system);
     int64_t rows = smaller(MOST_TILE_ROWS, workspace_room(fit, 2 * FACTOR_WORKSPACE) / features);
     rows = smaller(rows, fit->train.count);
-    if (fit->crowded || gain * (double)rows <= launches * rates->launch_seconds)
+    /* A fused pass takes no less for too few rows to give each multiprocessor a tile. */
+    double fused = (double)larger(rows, (int64_t)SLICE_ROWS * gpu->processors) * work /
+                   (fused_share * rates->pass_rate);
+    double layered =
+        launches * rates->launch_seconds +
+        (double)rows * (work / (library_share * rates->matrix_rate) + bytes / bytes_a_second);
+    if (fit->crowded || rows == 0 || fused <= layered)
         return 0;
     return pieces(fit->train.count, SLICE_ROWS * pieces(fit->train.count, rows)) * SLICE_ROWS;
 }

@@ -1,4 +1,5 @@
 /* Packs the rows that a survey drew into the fit's sample, in order. */
+#include "kernels/cuda/block.cuh"
 #include "kernels/cuda/set.cuh"
 #include "kernels/cuda/team.cuh"
 
@@ -18,7 +19,7 @@ DEVICE int drawn_before(const PassPlan *plan, const double (&weights)[WARP_ROWS 
     TEAM_FOR (segment, blockIdx.x) {
         earlier += plan->drawn_counts[segment];
     }
-    int before = (int)team_sum(earlier);
+    int before = (int)block_sum(earlier);
     for (unsigned warp = 0; warp < threadIdx.x / 32; warp++)
         before += warp_counts[warp];
     return before;
@@ -92,5 +93,6 @@ void clear_drawn(FitSet *set) {
 void collect_drawn(FitSet *set, int64_t chunk, int64_t turn, int64_t first) {
     int64_t rows = greatest(set, [](const Work *work) { return work->fit.train.count; });
     int64_t segments = pieces(rows - chunk * SURVEY_ROWS, SEGMENT_ROWS);
-    launch_set(set, collect_kernel, larger(1, smaller(segments, SEGMENTS)), COLLECT_THREADS, chunk, turn, first);
+    launch_set(set, collect_kernel, larger(1, smaller(segments, SEGMENTS)), COLLECT_THREADS, chunk,
+               turn, first);
 }

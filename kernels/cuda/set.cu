@@ -7,6 +7,7 @@ static void plan_work(Gpu *gpu, Supply *supply, Work *work) {
     System system = work->fit.system;
     plan_legs(gpu, supply, work);
     plan_passes(gpu, supply, work);
+    plan_rules(gpu, supply, work);
     if (system == SYSTEM_SAMPLED)
         plan_sample(supply, work);
     if (system == SYSTEM_NORMAL || system == SYSTEM_SAMPLED)

@@ -69,6 +69,12 @@ struct LayeredPlan {
     Score *row_sums; /* for each block, and 0 between legs */
 };
 
+/* For a fit whose rules take several blocks; see rule_team.cuh. */
+struct RulePlan {
+    int blocks, turn;
+    double *sums;
+};
+
 /* All that a kernel knows of a fit. */
 struct Work {
     PassPlan pass;
@@ -76,6 +82,7 @@ struct Work {
     SolvePlan solve;
     LegPlan legs;
     LayeredPlan layered;
+    RulePlan rule;
     Fit fit;
 };
 
@@ -170,6 +177,7 @@ void run_trace(FitSet *set);
 
 /* decisions.cu */
 void load_decisions(Gpu *gpu);
+void plan_rules(const Gpu *gpu, Supply *supply, Work *work);
 void run_rule(FitSet *set, Operation operation);
 
 /* The most rows that the fit's matrix is ever built from, and the usual number. */

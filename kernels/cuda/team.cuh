@@ -1,4 +1,4 @@
-/* A thread block as the team of kernels/tile.h: its loops and its sum. */
+/* A thread block as the team of kernels/tile.h: its loops and its barrier. */
 #ifndef MARQ_CUDA_TEAM_CUH
 #define MARQ_CUDA_TEAM_CUH
 
@@ -25,17 +25,6 @@ DEVICE bool team_leads() {
 DEVICE void team_sync() {
     finish_copies();
     __syncthreads();
-}
-
-DEVICE double team_sum(double value) {
-    __shared__ double sums[32];
-    unsigned lane = threadIdx.x % 32;
-    value = warp_sum(value, 32);
-    __syncthreads();
-    if (lane == 0)
-        sums[threadIdx.x / 32] = value;
-    __syncthreads();
-    return warp_sum(lane < blockDim.x / 32 ? sums[lane] : 0, 32);
 }
 
 #endif

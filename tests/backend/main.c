@@ -99,16 +99,22 @@ static void try_slow_gpu(void **state, bool layered) {
     }
     rates->pass_rate *= 10;
     test_geodesic_acceleration(state);
-    test_gamma(state);
 }
 
 static void test_passes_in_legs(void **state) {
     try_slow_gpu(state, false);
+    test_gamma(state);
 }
 
 static void test_layered_passes(void **state) {
     try_slow_gpu(state, true);
-    test_streamed_rows(state);
+}
+
+static void large_layered_streaming(void **state) {
+    if (!on_gpu)
+        skip();
+    (*(Backend **)*state)->rates.pass_rate = 5e6;
+    check_streaming(*state, 1);
 }
 
 /* NULL ends `checks`. */
@@ -217,6 +223,8 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_map_repeats),
                                           TEST(large_map_winners),
                                           TEST(large_map_repeats),
+                                          TEST(large_layered_streaming),
+                                          TEST(test_rules_of_many_weights),
                                           TEST(large_pair_blocks),
                                           TEST(large_widths),
                                           TEST(large_orders),

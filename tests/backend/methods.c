@@ -3,11 +3,15 @@
 #include "reference.h"
 #include "run.h"
 
-static void run_method(Backend *backend, Problem *problem, marq_method method, Run *run) {
+static void run_method(Backend *backend, Problem *problem, marq_method method, System system,
+                       Run *run) {
     run_prepare(run, problem, 5, true);
     run_choose(run, method);
     run->job.rules.prior = 20;
-    run_train(backend, run, SYSTEM_NONE);
+    run->job.rules.geodesic = method == MARQ_LM;
+    run->job.rules.inner_iterations = 4;
+    run->job.rules.first_damping = 1000;
+    run_train(backend, run, system);
 }
 
 static void assert_same_run(const Problem *problem, const Run *found, const Run *expected) {
@@ -20,11 +24,22 @@ static void assert_same_run(const Problem *problem, const Run *found, const Run 
                 1e-8);
 }
 
-/* Rprop takes the sign of a slope that is only rounding, so it needs rows enough to have none. */
-void test_gradient_methods_agree(void **state) {
+static void check_method(Backend *const *backends, Problem *problem, marq_method method,
+                         System system) {
     Backend *cpu = NULL;
     Error error;
+    Run expected, found;
     assert_ok(cpu_open(1, &cpu, &error), &error);
+    run_method(cpu, problem, method, system, &expected);
+    cpu->close(cpu);
+    FOR_BACKENDS (backend, backends) {
+        run_method(*backend, problem, method, system, &found);
+        assert_same_run(problem, &found, &expected);
+    }
+}
+
+/* Rprop takes the sign of a slope that is only rounding, so it needs rows enough to have none. */
+void test_gradient_methods_agree(void **state) {
     for (int seed = 0; seed < 12; seed++) {
         Problem problem;
         if (seed == 0)
@@ -32,17 +47,23 @@ void test_gradient_methods_agree(void **state) {
         else
             problem_random(&problem, seed);
         for (marq_method method = MARQ_CG; method <= MARQ_QUICKPROP && problem.train.count > 20;
-             method++) {
-            Run expected, found;
-            run_method(cpu, &problem, method, &expected);
-            FOR_BACKENDS (backend, *state) {
-                run_method(*backend, &problem, method, &found);
-                assert_same_run(&problem, &found, &expected);
-            }
-        }
+             method++)
+            check_method(*state, &problem, method, SYSTEM_NONE);
         problem_free(&problem);
     }
-    cpu->close(cpu);
+}
+
+/* On a GPU they take several blocks. */
+void test_rules_of_many_weights(void **state) {
+    Problem problem;
+    problem_shaped(&problem, (int64_t[]){140, 100, 1, 0}, 40);
+    for (marq_method method = MARQ_LM; method <= MARQ_BR; method++) {
+        check_method(*state, &problem, method, SYSTEM_DUAL);
+        check_method(*state, &problem, method, SYSTEM_DIAGONAL);
+    }
+    for (marq_method method = MARQ_CG; method <= MARQ_QUICKPROP; method++)
+        check_method(*state, &problem, method, SYSTEM_NONE);
+    problem_free(&problem);
 }
 
 static double first_gamma(Backend *backend, Problem *problem, System system, uint64_t seed,

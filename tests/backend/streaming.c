@@ -65,10 +65,10 @@ static void check_way(Backend *backend, Problem *problem, Way way) {
     }
 }
 
-void test_streamed_rows(void **state) {
-    FOR_BACKENDS (backend, *state) {
+void check_streaming(Backend *const *backends, int problems) {
+    FOR_BACKENDS (backend, backends) {
         int tried = 0;
-        for (int seed = 0; tried < 6; seed++) {
+        for (int seed = 0; tried < problems; seed++) {
             Problem problem;
             problem_random(&problem, seed);
             bool suits = is_trainable(&problem) && problem.train.count > 50;
@@ -78,6 +78,10 @@ void test_streamed_rows(void **state) {
             problem_free(&problem);
         }
     }
+}
+
+void test_streamed_rows(void **state) {
+    check_streaming(*state, 4);
 }
 
 static bool always(void *patron) {

@@ -3,8 +3,7 @@
 #include "kernels/cuda/dense/engine.cuh"
 #include "kernels/cuda/instructions.cuh"
 
-/* Enough reads to fill the link. More would only queue ahead of the steps' launches. */
-constexpr int FETCH_BLOCKS = 16, FETCH_THREADS = 128, IN_FLIGHT = 8;
+constexpr int FETCH_BLOCKS = 64, FETCH_THREADS = 256, IN_FLIGHT = 8;
 
 /* Each lane has a row, or -1, and the warp copies them all to consecutive rows. */
 DEVICE void copy_rows(const double *table, int width, int64_t own_row, double *to) {
