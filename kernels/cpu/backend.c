@@ -263,8 +263,11 @@ marq_status cpu_open_with(const Kernels *kernels, int threads, Backend **backend
     if (!cpu)
         return FAILURE(error, "out of memory");
     *cpu = (Cpu){.kernels = *kernels,
-                 .crew = {.kernels = &cpu->kernels, .threads = threads, .credit = &cpu->credit, .lookout = &cpu->lookout},
-.lookout.device = &cpu->backend.device};
+                 .crew = {.kernels = &cpu->kernels,
+                          .threads = threads,
+                          .credit = &cpu->credit,
+                          .lookout = &cpu->lookout},
+                 .lookout.device = &cpu->backend.device};
     cpu->backend = (Backend){.device = {.is_host = true,
                                         .allocate = allocate,
                                         .upload = copy,

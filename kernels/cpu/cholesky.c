@@ -105,7 +105,8 @@ static void factor_part(void *shared, int part) {
 
 bool cholesky_factor(const Crew *crew, const Fit *fit, const PairBlock *blocks, double *factor) {
     Split split = factor_split(fit, crew->threads);
-    Factoring job = {.crew = crew, .kernels = crew->kernels,
+    Factoring job = {.crew = crew,
+                     .kernels = crew->kernels,
                      .fit = fit,
                      .blocks = blocks,
                      .factor = factor,

@@ -107,7 +107,8 @@ TEAM void queue_outer(const Tile *tile, double *sum, const double *left, int m, 
 /* Stores make(load(i)) in the cells of the member's features from `first`. The loads of several go
  * together, which a plain loop's stores would prevent. */
 template <typename Load, typename Make>
-TEAM void fill_features(const Tile *tile, double *cells, int first, int count, Load load, Make make) {
+TEAM void fill_features(const Tile *tile, double *cells, int first, int count, Load load,
+                        Make make) {
     constexpr int TOGETHER = 4, APART = SLICE_THREADS / SLICE_ROWS;
     for (count = takes_part(tile) ? count : 0; first < count; first += TOGETHER * APART) {
         double2 loaded[TOGETHER];
@@ -127,7 +128,9 @@ TEAM void team_load(const Tile *tile, double *cells, int width, const double *ma
     const double *row = matrix + batch_row(batch, (int)smaller(r, batch.count - 1)) * width;
     fill_features(
         tile, cells + r, member() % 4 + member() / (4 * SLICE_ROWS) * 4, width,
-        [=](int i) { return double2{row[i], 0}; },
+        [=](int i) {
+            return double2{row[i], 0};
+        },
         [=](double2 cell) { return r < batch.count ? cell.x : 0; });
 }
 
@@ -144,7 +147,9 @@ TEAM void team_multiply(const Tile *tile, const Product *product) {
     int stride = tile->stride;
     fill_features(
         tile, out, member() / SLICE_ROWS, product->outputs,
-        [=](int j) { return double2{out[j * stride], derives ? values[j * stride] : 0}; },
+        [=](int j) {
+            return double2{out[j * stride], derives ? values[j * stride] : 0};
+        },
         [=](double2 cell) {
             return derives ? cell.x * derivative_at(derivative, cell.y) : activate(f, cell.x);
         });

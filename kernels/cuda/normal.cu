@@ -162,9 +162,12 @@ static __global__ void __launch_bounds__(32 * PAIR_WARPS, RESIDENT_BLOCKS)
     pairs_kernel(Works works, int64_t chunk, bool adds) {
     const Work *work = fetch_work(works);
     const NormalPlan *plan = &work->normal;
-    Assignment given = {work, (double2 *)(dynamic_shared_memory() + works.size),
+    Assignment given = {work,
+                        (double2 *)(dynamic_shared_memory() + works.size),
                         (int)(blockIdx.x / plan->splits * PAIR_WARPS + threadIdx.x / 32),
-                        (int)(blockIdx.x % plan->splits), chunk, adds};
+                        (int)(blockIdx.x % plan->splits),
+                        chunk,
+                        adds};
     if (given.task >= plan->task_count || plan->staged != STAGED)
         follow_previous_kernel();
     else if (task_height(&plan->tasks[given.task]) == 1)
@@ -271,8 +274,7 @@ static void add_chunks(FitSet *set, bool adds) {
             if (set->host[f].normal.operands &&
                 operation_applies(OP_NORMAL_MATRIX, &set->states[f]))
                 multiply_library_blocks(set->gpu, &set->host[f],
-                                        rows_in_chunk(&set->host[f], &set->states[f], chunk),
-                                        adds);
+                                        rows_in_chunk(&set->host[f], &set->states[f], chunk), adds);
     }
 }
 
