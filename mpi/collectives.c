@@ -39,16 +39,28 @@ void comm_doze(double since) {
     nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
 }
 
+void comm_await(Comm *comm, bool (*is_over)(void *user), void *user) {
+    const Vigil *vigil = &job_of(comm)->vigil;
+    ledger_begin_wait(comm);
+    for (double since = clock_seconds(); !is_over(user); comm_doze(since))
+        if (vigil->attend)
+            vigil->attend(vigil->user);
+    ledger_end_wait(comm);
+}
+
+static bool has_ended(void *request) {
+    int ended = 0;
+    MPI_Test(request, &ended, MPI_STATUS_IGNORE);
+    return ended;
+}
+
 void comm_rest(Comm *comm) {
     if (comm->size == 1 || comm->abandoned)
         return;
     Activity before = ledger_communicate(comm);
     MPI_Request barrier;
     MPI_Ibarrier(comm->world, &barrier);
-    double since = clock_seconds();
-    int arrived = 0;
-    while (MPI_Test(&barrier, &arrived, MPI_STATUS_IGNORE), !arrived)
-        comm_doze(since);
+    comm_await(comm, has_ended, &barrier);
     ledger_turn(comm, before);
 }
 
@@ -70,8 +82,10 @@ void comm_offsets(Comm *comm, int64_t count, int64_t *before, int64_t *total) {
     int64_t through = count;
     *total = count;
     if (comm->size > 1) {
+        ledger_begin_wait(comm);
         MPI_Scan(&count, &through, 1, MPI_INT64_T, MPI_SUM, comm->world);
         MPI_Allreduce(&count, total, 1, MPI_INT64_T, MPI_SUM, comm->world);
+        ledger_end_wait(comm);
     }
     *before = through - count;
 }
@@ -101,10 +115,12 @@ void comm_gather(Comm *comm, const void *mine, size_t bytes, void *all) {
     comm_offsets(comm, (int64_t)bytes, &before, &total);
     if (total == 0)
         return;
+    ledger_begin_wait(comm);
     if (comm->size == 1)
         memcpy(all, mine, bytes);
     else if (total <= (int64_t)comm->piece_bytes * comm->size && total <= INT32_MAX)
         gather_at_once(comm, mine, (int)bytes, all);
     else
         gather_in_turn(comm, mine, bytes, all);
+    ledger_end_wait(comm);
 }

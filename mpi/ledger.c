@@ -6,10 +6,6 @@
 /* A wait idles a GPU for up to 10 microseconds, and this is 200 times that. */
 static const double UNTIMED_SECONDS_A_WAIT = 0.002;
 
-static Comm *job_of(Comm *comm) {
-    return comm->job ? comm->job : comm;
-}
-
 static Ledger *ledger_of(Comm *comm) {
     return &job_of(comm)->ledger;
 }
@@ -76,16 +72,28 @@ Activity ledger_communicate(Comm *comm) {
     return ledger_turn(comm, is_training(before) ? ACTIVITY_COMMUNICATION : before);
 }
 
+void ledger_watch(Comm *comm, bool watched) {
+    ledger_of(comm)->watched = watched;
+}
+
+void ledger_begin_wait(Comm *comm) {
+    Comm *job = job_of(comm);
+    if (job->ledger.watched)
+        atomic_store_explicit(&job->wait_number, ++job->waits, memory_order_relaxed);
+}
+
+void ledger_end_wait(Comm *comm) {
+    atomic_store_explicit(&job_of(comm)->wait_number, 0, memory_order_relaxed);
+}
+
 Activity ledger_meet(Comm *comm) {
     Activity before = ledger_communicate(comm);
-    Comm *job = job_of(comm);
-    if (is_training(before))
-        atomic_store_explicit(&job->wait_number, ++job->waits, memory_order_relaxed);
+    ledger_begin_wait(comm);
     return before;
 }
 
 void ledger_part(Comm *comm, Activity before) {
-    atomic_store_explicit(&job_of(comm)->wait_number, 0, memory_order_relaxed);
+    ledger_end_wait(comm);
     ledger_turn(comm, before);
 }
 

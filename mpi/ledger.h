@@ -33,8 +33,9 @@ Spending ledger_read(Comm *comm);
 void ledger_begin_round(Comm *comm);
 void ledger_end_round(Comm *comm);
 
-/* For any thread. While training waits in an MPI collective, a number that no other such wait has,
- * and else 0. */
+/* Says whether a long wait for other ranks is a stall. After a restart it is not. */
+void ledger_watch(Comm *comm, bool watched);
+/* For any thread. During a wait that is watched, a number that no other has, and else 0. */
 int64_t ledger_wait_number(const Comm *comm);
 
 #endif

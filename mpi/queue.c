@@ -32,7 +32,6 @@ struct Queue {
 
     MPI_Request sends[OUTBOX_SIZE];
     void *outbox[OUTBOX_SIZE];
-    int64_t sent;
 };
 
 bool queue_allows_threads(const Comm *comm) {
@@ -156,6 +155,12 @@ bool queue_attend(Queue *queue) {
     return queue->halted;
 }
 
+static bool is_answered(void *user) {
+    Queue *queue = user;
+    queue_attend(queue);
+    return !queue->asking;
+}
+
 static void refill(Queue *queue) {
     if (queue->comm->rank == 0) {
         hold(queue, next_run(queue));
@@ -163,8 +168,7 @@ static void refill(Queue *queue) {
     }
     send_short(queue, 0, ASK, NULL);
     queue->asking = true;
-    for (double since = clock_seconds(); queue_attend(queue), queue->asking;)
-        comm_doze(since);
+    comm_await(queue->comm, is_answered, queue);
 }
 
 int64_t queue_take(Queue *queue) {
@@ -177,9 +181,15 @@ int64_t queue_take(Queue *queue) {
     return run->next - run->stride;
 }
 
-static void await_delivery(Queue *queue, int slot) {
-    for (double since = clock_seconds(); !is_delivered(queue, slot);)
-        comm_doze(since);
+static int count_undelivered(Queue *queue) {
+    int count = 0;
+    for (int slot = 0; slot < OUTBOX_SIZE; slot++)
+        count += !is_delivered(queue, slot);
+    return count;
+}
+
+static bool has_room(void *queue) {
+    return count_undelivered(queue) < OUTBOX_SIZE;
 }
 
 void queue_give(Queue *queue, void *result, size_t bytes) {
@@ -188,29 +198,27 @@ void queue_give(Queue *queue, void *result, size_t bytes) {
         free(result);
         return;
     }
-    for (int slot = 0; slot < OUTBOX_SIZE; slot++)
-        is_delivered(queue, slot);
-    int slot = (int)(queue->sent++ % OUTBOX_SIZE);
-    await_delivery(queue, slot);
+    comm_await(queue->comm, has_room, queue);
+    int slot = 0;
+    while (queue->outbox[slot])
+        slot++;
     queue->outbox[slot] = result;
     MPI_Isend(result, (int)bytes, MPI_BYTE, 0, RESULT, queue->comm->world, &queue->sends[slot]);
 }
 
-static void await_leaves(Queue *queue, int count) {
-    for (double since = clock_seconds(); queue_attend(queue), queue->left < count;)
-        comm_doze(since);
+static bool may_leave(void *user) {
+    Queue *queue = user;
+    queue_attend(queue);
+    return queue->left == (queue->comm->rank == 0 ? queue->groups - 1 : 1) &&
+           count_undelivered(queue) == 0;
 }
 
 static void leave(Queue *queue) {
-    if (queue->comm->rank == 0) {
-        await_leaves(queue, queue->groups - 1);
+    if (queue->comm->rank != 0)
+        send_short(queue, 0, LEAVE, NULL);
+    comm_await(queue->comm, may_leave, queue);
+    if (queue->comm->rank == 0)
         tell_groups(queue, LEAVE);
-        return;
-    }
-    send_short(queue, 0, LEAVE, NULL);
-    await_leaves(queue, 1);
-    for (int slot = 0; slot < OUTBOX_SIZE; slot++)
-        await_delivery(queue, slot);
 }
 
 bool queue_close(Queue *queue) {

@@ -9,8 +9,11 @@
 /* A disk that is slower than the interval gets fewer checkpoints, and holds nothing up. Starting
  * weights are not worth replacing a model for. */
 static bool wants(void *user, bool last) {
-    const Checkpoint *checkpoint = &((Training *)user)->checkpoint;
+    Checkpoint *checkpoint = &((Training *)user)->checkpoint;
     const Keeper *keeper = &checkpoint->keeper;
+    checkpoint->complete = keeper->ends_slowly && (keeper->advanced || checkpoint->stands);
+    if (checkpoint->complete)
+        return keeper->advanced;
     bool due = clock_seconds() + keeper->round_seconds >= checkpoint->due;
     if (last)
         return due || keeper->advanced || !checkpoint->occupied;
@@ -38,8 +41,10 @@ static void save(void *user, const Snapshot *state, const Outcome *so_far) {
     Checkpoint *checkpoint = &training->checkpoint;
     checkpoint->due = clock_seconds() + training->settings.checkpoint_every;
     /* The run is about to find that it has diverged. */
-    if (!is_finite(state->model, model_value_count(training->model)))
+    if (!is_finite(state->model, model_value_count(training->model))) {
+        checkpoint->complete = false;
         return;
+    }
     Model model = *training->model;
     model.arena = (Arena){0};
     *(model_is_map(&model) ? &model.map.codes : &model.weights) = state->model;
@@ -96,6 +101,7 @@ marq_status checkpoint_await(Training *training) {
         return MARQ_OK;
     AGREE(context, scribe_finish(&checkpoint->scribe, &context->error));
     comm_broadcast(context->comm, &checkpoint->stands, sizeof checkpoint->stands);
+    comm_broadcast(context->comm, &checkpoint->complete, sizeof checkpoint->complete);
     return MARQ_OK;
 }
 

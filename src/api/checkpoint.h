@@ -21,8 +21,9 @@ typedef struct {
     Snapshot state;
 
     Keeper keeper;
-    double due;  /* the clock at the next save */
-    bool stands; /* a checkpoint of this run is at the path, or on its way there */
+    double due;    /* the clock at the next save */
+    bool stands;   /* a checkpoint of this run is at the path, or on its way there */
+    bool complete; /* that checkpoint has all of the training */
     Scribe scribe;
 } Checkpoint;
 

@@ -71,7 +71,7 @@ marq_status training_score_map(Training *training) {
     TRY(som_describe(context->comm, training->backend, training->model, &train,
                      &training->scores[SET_TRAIN], &context->error));
     int64_t blank = training->sets[SET_TRAIN].total - training->scores[SET_TRAIN].rows;
-    if (blank > 0)
+    if (blank > 0 && !device_gives_up(&training->backend->device))
         context_note(context,
                      "%lld of the training rows had no value or no weight, and no part in "
                      "the map",

@@ -13,6 +13,7 @@
 #include "api/settings.h"
 #include "api/training.h"
 #include "io/study_folder.h"
+#include "mpi/ledger.h"
 
 #define STREAM "stream"
 #define MISSING "missing"
@@ -183,6 +184,8 @@ marq_status saved_rows_write(Training *training, Placement placement) {
         saved->exist = false;
         return MARQ_OK;
     }
+    /* The others may rightly wait for long, until the layout is announced. */
+    ledger_watch(context->comm, false);
     marq_status status = writes ? copy_rows(training, placement) : MARQ_OK;
     comm_rest(context->comm);
     saved->exist = true;

@@ -109,6 +109,8 @@ marq_status tally_add(Tally *tally, const RowSet *set, Error *error) {
         TRY(predictor->backend->predict(predictor->backend, &tally->model->network,
                                         tally->model->weights, block.inputs, block.count,
                                         predictor->mean, error));
+        if (device_gives_up(&predictor->backend->device))
+            break;
         tally_add_outputs(tally, &block, block.targets, predictor->mean);
         Rows rows = set_rows(set);
         rows_leave(&rows, first, first + block.count);
@@ -139,6 +141,8 @@ marq_status tally_add_listed(Tally *tally, const Rows *rows, Error *error) {
         rows_copy(rows, network->inputs, network->outputs, first, block.count, block.inputs,
                   block.targets);
         TRY(tally_add(tally, &block, error));
+        if (device_gives_up(&predictor->backend->device))
+            break;
     }
     return MARQ_OK;
 }

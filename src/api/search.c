@@ -11,6 +11,7 @@
 #include "api/usage.h"
 #include "core/names.h"
 #include "io/model_file.h"
+#include "mpi/vigil.h"
 
 enum { MAX_FOLDS = 10000, MAX_RESTARTS = 10000, MAX_FITS = 2000000, STUDY_FORMAT = 1 };
 
@@ -275,6 +276,7 @@ static marq_status search(Study *study, const marq_settings *settings, const cha
     TRY(usage_announce(&study->training, &study->backend->device, NAN, false));
     ON_FIRST_RANK(study, open_folder(study));
     study_find_states(study);
+    vigil_open(study->comm, study_attend, study);
     TRY(study_run(study));
     close_device(study);
     if (!study->halted)
@@ -291,6 +293,8 @@ marq_status marq_search(marq_context *context, const marq_data *data, const marq
                    .filing = PTHREAD_MUTEX_INITIALIZER};
     usage_begin(context);
     marq_status status = search(&study, settings, folder);
+    vigil_close(study.comm);
+    usage_end(context);
     if (finished)
         *finished = status == MARQ_OK && !study.halted;
     close_device(&study);

@@ -4,6 +4,7 @@
 #include "api/map_design.h"
 #include "api/settings.h"
 #include "api/study.h"
+#include "mpi/vigil.h"
 #include "search/schedule.h"
 
 /* A seed must survive being read as a double. */
@@ -116,9 +117,10 @@ bool study_attend(void *user) {
     if (study->folder.path && study->writing == MARQ_OK &&
         clock_seconds() - study->synced >= settings->checkpoint_every)
         study->writing = study_sync(study, false, &study->writing_error);
-    return (settings->search_progress &&
-            settings->search_progress(settings->user, study->done, study->planned)) ||
-           study->writing != MARQ_OK || study->scribe.failed || is_past(study->training.deadline);
+    bool asked = settings->search_progress &&
+                 settings->search_progress(settings->user, study->done, study->planned);
+    return vigil_poll(study->comm, asked || study->writing != MARQ_OK || study->scribe.failed ||
+                                       is_past(study->training.deadline));
 }
 
 /* One fit's time on one rank, by the cost model. */
@@ -243,6 +245,7 @@ static marq_status run_round(Study *study, const Schedule *schedule, Task *tasks
     if (study->halted)
         return MARQ_OK;
     TRY(study_in_groups(study, true, study_rank));
+    comm_broadcast(study->comm, &study->halted, sizeof study->halted);
     comm_broadcast(study->comm, study->standings, study->candidates.count * sizeof(Standing));
     return MARQ_OK;
 }

@@ -66,11 +66,14 @@ static marq_status score_fold(Study *study, int candidate, int fold, Model *mode
 static marq_status score_candidate(Study *study, Standing *standing) {
     int folds = (int)study->settings.folds;
     FoldScore *scores = study->scores + (int64_t)standing->candidate * folds;
-    for (int fold = 0; fold < folds; fold++) {
+    for (int fold = 0; fold < folds && !study->halted; fold++) {
         Model model = {0};
         marq_status status = score_fold(study, standing->candidate, fold, &model, &scores[fold]);
         arena_free(&model.arena);
         TRY(status);
+        double stops = study_attend(study);
+        comm_reduce(study->group, &stops, 1, COMM_MAX);
+        study->halted = stops != 0;
     }
     standing_summarise(standing, scores, folds);
     /* Equal numbers of mistakes must tie, in whichever folds they fall. */
@@ -81,8 +84,16 @@ static marq_status score_candidate(Study *study, Standing *standing) {
 }
 
 marq_status study_rank(Study *study) {
-    for (int place = 0; place < halving_entrants(study->candidates.count, study->round); place++)
-        TRY(score_candidate(study, &study->standings[place]));
+    Device *device = &(study_of_maps(study) ? study->backend : study->cpu)->device;
+    device->gives_up = study_attend;
+    device->patron = study;
+    marq_status status = MARQ_OK;
+    int entrants = halving_entrants(study->candidates.count, study->round);
+    for (int place = 0; place < entrants && status == MARQ_OK && !study->halted; place++)
+        status = score_candidate(study, &study->standings[place]);
+    device->gives_up = NULL;
+    if (status != MARQ_OK || study->halted)
+        return status;
     rank_standings(study->standings, study->candidates.count);
     if (!study->standings->failed)
         return MARQ_OK;

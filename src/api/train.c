@@ -14,6 +14,7 @@
 #include "api/text.h"
 #include "api/training.h"
 #include "api/usage.h"
+#include "mpi/halt.h"
 
 /* A falling rate does its best work at the end, so by default nothing cuts it short. */
 static int64_t patience_for(const marq_settings *settings) {
@@ -171,6 +172,33 @@ static marq_status score(Training *training) {
     return MARQ_OK;
 }
 
+typedef struct {
+    Training *training;
+    Halt alarm;
+} Scoring;
+
+static bool gives_up_scoring(void *user) {
+    Scoring *scoring = user;
+    return halt_poll(&scoring->alarm, attend(scoring->training));
+}
+
+/* If the checkpoint has all of the training, a stop loses only the scores. */
+static marq_status score_unless_stopped(Training *training) {
+    Device *device = &training->backend->device;
+    Scoring scoring = {training, {.comm = training->context->comm}};
+    device->gives_up = training->checkpoint.complete ? gives_up_scoring : NULL;
+    device->patron = &scoring;
+    marq_status status = training->settings.map ? training_score_map(training) : score(training);
+    device->gives_up = NULL;
+    if (training->checkpoint.complete && halt_settle(&scoring.alarm))
+        training->outcome.stop = MARQ_STOP_CANCELLED;
+    return status;
+}
+
+static bool pauses(const Training *training) {
+    return training->outcome.stop == MARQ_STOP_CANCELLED && training->checkpoint.keeper.save;
+}
+
 static marq_status check_outcome(const Training *training) {
     /* No fit is this bad. Past it, scaling has also clipped the values that the loss came from. */
     const double diverged = 1e100;
@@ -214,12 +242,11 @@ marq_status training_finish(Training *training) {
     TRY(map ? training_fit_map(training) : fit_network(training));
     AGREE(context, arena_check(&training->model->arena, &context->error));
     TRY(checkpoint_await(training));
-    bool pauses = training->outcome.stop == MARQ_STOP_CANCELLED && training->checkpoint.keeper.save;
-    bool scored = !pauses && !pretraining_alone(&training->settings);
-    if (scored)
-        TRY(map ? training_score_map(training) : score(training));
-    AGREE(context, training_conclude(training, scored));
-    if (pauses)
+    bool scores = !pauses(training) && !pretraining_alone(&training->settings);
+    if (scores)
+        TRY(score_unless_stopped(training));
+    AGREE(context, training_conclude(training, scores && !pauses(training)));
+    if (pauses(training))
         return MARQ_OK;
     if (!map)
         TRY(check_outcome(training));
@@ -315,6 +342,7 @@ static marq_status make_model(marq_context *context, const marq_data *data,
     marq_status status = train(&training, settings, map);
     if (status == MARQ_OK)
         status = usage_publish(context);
+    usage_end(context);
     bool resumable = training.checkpoint.stands || training.checkpoint.held.unfinished;
     if (status != MARQ_OK && training.saved.wanted && !resumable && marq_rank(context) == 0)
         saved_rows_remove(&training.saved);

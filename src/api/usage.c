@@ -31,6 +31,11 @@ void usage_begin(marq_context *context) {
     context->layout = NULL;
     context->announced = false;
     ledger_restart(context->comm, ACTIVITY_INPUT);
+    ledger_watch(context->comm, true);
+}
+
+void usage_end(marq_context *context) {
+    ledger_watch(context->comm, false);
 }
 
 static void count_rows(const Training *training, Part *part) {
@@ -110,6 +115,7 @@ static marq_status gather(marq_context *context, const void *mine, size_t bytes,
 marq_status usage_announce(const Training *training, const Device *device, double working_bytes,
                            bool streamed) {
     marq_context *context = training->context;
+    ledger_watch(context->comm, true);
     if (context->announced)
         return MARQ_OK;
     context->announced = true;

@@ -7,6 +7,7 @@
 
 /* Starts the call's stopwatch, on input. */
 void usage_begin(marq_context *context);
+void usage_end(marq_context *context);
 
 /* Collective. Lists each rank's host, device, rows and planned memory, and shows that to the
  * caller. Only a call's first list counts. `working_bytes` is NaN where there is no one plan. */

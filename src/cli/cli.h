@@ -96,7 +96,8 @@ typedef struct {
 } Progress;
 
 void progress_start(Progress *progress, Call *call);
-/* For any thread. */
+/* Both are for any thread. */
+bool progress_has_begun(void);
 bool progress_signalled(void);
 void progress_finish(const Progress *progress);
 /* What has cancelled the run, in words. */

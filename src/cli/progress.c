@@ -14,8 +14,8 @@ static const double TERMINAL_SECONDS = 0.1;
 static const double LEAST_LOG_SECONDS = 2, MOST_LOG_SECONDS = 60;
 
 /* Any thread may be given the signal. */
-static atomic_bool interrupted;
-static bool training, tells;
+static atomic_bool interrupted, training;
+static bool tells;
 
 static void interrupt(int signal_number) {
     (void)signal_number;
@@ -46,6 +46,10 @@ static bool was_interrupted(void *user) {
     }
     training = true;
     return interrupted;
+}
+
+bool progress_has_begun(void) {
+    return training;
 }
 
 bool progress_signalled(void) {

@@ -23,15 +23,17 @@ static bool sleeps_a_second(Watchdog *watchdog) {
     return false;
 }
 
-/* It counts its own naps and not the clock's time, which runs on while a job is suspended. */
+/* It counts its own naps and not the clock's time, which runs on while a job is suspended. Another
+ * rank may rightly read for as long again as this one has, as when it skips through gzip. */
 static void *watch(void *argument) {
     Watchdog *watchdog = argument;
     int rank = watchdog->rank;
-    for (int64_t seen = 0, seconds = 0; sleeps_a_second(watchdog);) {
+    for (int64_t seen = 0, seconds = 0, reading = 0; sleeps_a_second(watchdog);) {
         int64_t wait = marq_waiting(watchdog->context);
         seconds = wait != 0 && wait == seen ? seconds + 1 : 0;
         seen = wait;
-        if (seconds - (int64_t)SECONDS_A_RANK * rank < watchdog->seconds)
+        reading = progress_has_begun() ? 0 : reading + (seconds == 0);
+        if (seconds - reading - (int64_t)SECONDS_A_RANK * rank < watchdog->seconds)
             continue;
         if (rank == 0 || !progress_signalled())
             (void)fprintf(stderr,

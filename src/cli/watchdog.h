@@ -1,4 +1,4 @@
-/* Ends the process if training waits too long for the other ranks. */
+/* Ends the process if a run waits too long for the other ranks. */
 #ifndef MARQ_CLI_WATCHDOG_H
 #define MARQ_CLI_WATCHDOG_H
 

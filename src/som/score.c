@@ -106,7 +106,8 @@ marq_status finder_match(Finder *finder, const Rows *rows, int64_t first, int64_
                    .pager = rows->pager};
     replica_put_rows(replica, (Berth){replica->map.rows, NULL}, &listed, 0, listed.count);
     TRY(find_keys(finder, listed.count, seconds, error));
-    replica_share(replica, rows, first, count, finish_matches, &chunk);
+    if (!device_gives_up(&replica->backend->device))
+        replica_share(replica, rows, first, count, finish_matches, &chunk);
     return MARQ_OK;
 }
 
@@ -133,6 +134,8 @@ marq_status finder_add(Finder *finder, const Rows *rows, Error *error) {
     for (int64_t first = 0, count = 0; first < rows->count; first += count) {
         count = smaller(finder->replica.map.capacity, rows->count - first);
         TRY(finder_match(finder, rows, first, count, true, error));
+        if (device_gives_up(&finder->replica.backend->device))
+            break;
         for (int64_t n = first; n < first + count; n++)
             if (finder->matches[n - first].node >= 0)
                 add_match(finder, finder->matches[n - first], rows_weight(rows, n),

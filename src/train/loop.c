@@ -139,12 +139,25 @@ void keeper_save(const Keeper *keeper, Snapshot *state, Outcome *outcome) {
     keeper->save(keeper->user, state, outcome);
 }
 
+static bool goes_on(const Fits *fits) {
+    return !fits->halt && fits_due(fits, OP_JUDGE);
+}
+
+static bool ends_slowly(const Loop *loop) {
+    const Fits *fits = loop->fits;
+    double iterations = (double)larger(1, fits->states->iterations);
+    return !goes_on(fits) && fits->halt != MARQ_STOP_CANCELLED &&
+           clock_seconds() - loop->start > iterations * LONG_ROUND_SECONDS;
+}
+
 /* Rank 0's state holds for all. */
 static void offer_state(Loop *loop) {
     Fits *fits = loop->fits;
     Keeper *keeper = loop->watch->keeper;
-    if (!keeper || comm_rank(fits->comm) != 0 ||
-        !keeper->wants(keeper->user, fits->halt == MARQ_STOP_CANCELLED))
+    if (!keeper || comm_rank(fits->comm) != 0)
+        return;
+    keeper->ends_slowly = ends_slowly(loop);
+    if (!keeper->wants(keeper->user, fits->halt == MARQ_STOP_CANCELLED))
         return;
     Activity before = ledger_turn(fits->comm, ACTIVITY_OTHER);
     Outcome outcome = *loop->outcome;
@@ -198,7 +211,7 @@ static marq_status iterate(Loop *loop) {
     double guards = needs_guard(loop);
     comm_reduce(fits->comm, &guards, 1, COMM_MAX);
     loop->guards = guards != 0;
-    for (bool begins = true; begins || (!fits->halt && fits_due(fits, OP_JUDGE)); begins = false) {
+    for (bool begins = true; begins || goes_on(fits); begins = false) {
         TRY(loop->guards ? move_guarded(loop, begins) : or_abandon(loop, move(loop, begins)));
         if (keeper && !begins && fits->halt != MARQ_STOP_CANCELLED) {
             keeper->advanced = true;

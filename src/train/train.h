@@ -77,6 +77,7 @@ typedef struct Keeper {
     /* The trainers set the rest. */
     bool advanced;        /* this run has made a round */
     double round_seconds; /* how long it may be until `wants` is called again */
+    bool ends_slowly;     /* it has made its last iteration, and a pass over the rows is long */
     /* Turns the model and outcome of a stage into those of the job. */
     void (*amend)(void *amender, double *model, Outcome *outcome);
     void *amender;

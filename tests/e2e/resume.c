@@ -221,6 +221,40 @@ static void epochs_go_on_from_their_middle(void **state) {
     }
 }
 
+static bool dawdles(void *user, const marq_iteration *iteration) {
+    (void)user;
+    usleep(iteration->iteration == 1 ? 210000 : 0);
+    return false;
+}
+
+static bool exists(void *path) {
+    return access(path, F_OK) == 0;
+}
+
+/* The first checkpoint is the one that follows the last iteration. */
+static void slow_runs_stop_while_they_score(void **state) {
+    const Fixture *fixture = *state;
+    marq_context *context = fixture->context;
+    int ranks = marq_ranks(context);
+    marq_settings settings = parse(context, ranks == 1 ? "map=3x3 iterations=1" : "iterations=1");
+    Run whole, run;
+    run_once(fixture, settings, -1, &whole);
+    start_checkpoints(fixture, &settings);
+    marq_settings slow = settings;
+    slow.progress = dawdles;
+    slow.interrupted = marq_rank(context) == ranks - 1 ? exists : NULL;
+    slow.user = (void *)slow.checkpoint;
+    marq_data data = share(fixture, slow.map ? MANY_ROWS : ROWS, marq_rank(context), ranks);
+    data.target_count = !slow.map;
+    marq_model *model = NULL;
+    assert_int_equal((slow.map ? marq_som : marq_train)(context, &data, &slow, &model, &run.result),
+                     MARQ_OK);
+    marq_free(model);
+    assert_true(run.result.resumable && run.result.iterations == 1);
+    run_once(fixture, settings, -1, &run);
+    assert_same_end(&run, &whole);
+}
+
 static bool interrupts_search(void *user, int64_t done, int64_t planned) {
     (void)done, (void)planned;
     return interrupts(user);
@@ -267,17 +301,43 @@ static void searches_resume_within_their_fits(void **state) {
                            "map=3x3"};
     for (int i = 0; i < (marq_ranks(fixture->context) == 1 ? 3 : 1); i++) {
         char options[200];
-        (void)snprintf(options, sizeof options, "%s folds=2 iterations=24 resume=yes", cases[i]);
+        (void)snprintf(options, sizeof options, "%s folds=2 iterations=40 resume=yes", cases[i]);
         marq_settings settings = parse(fixture->context, options);
         Run whole, run;
         char *expected = search_in_runs(fixture, settings, -1, &whole);
         settings.checkpoint_every = 0;
-        char *ranking = search_in_runs(fixture, settings, 12, &run);
+        char *ranking = search_in_runs(fixture, settings, 20, &run);
         assert_string_equal(ranking, expected);
         assert_memory_equal(run.predictions, whole.predictions, sizeof run.predictions);
         free(ranking);
         free(expected);
     }
+}
+
+/* Rank 0 refits, slowly, while the others wait. */
+static bool interrupts_refit(void *context, int64_t done, int64_t planned) {
+    (void)done, (void)planned;
+    if (!exists("idle/results.csv"))
+        return false;
+    usleep(marq_rank(context) == 0 ? 20000 : 0);
+    return marq_rank(context) == 1 && marq_waiting(context) != 0;
+}
+
+static void an_idle_rank_stops_a_search(void **state) {
+    const Fixture *fixture = *state;
+    marq_context *context = fixture->context;
+    if (marq_ranks(context) == 1)
+        skip();
+    marq_settings settings = parse(context, "hidden=2 folds=2 method=adam validation=0 "
+                                            "iterations=500 device=cpu");
+    settings.search_progress = interrupts_refit;
+    settings.user = context;
+    marq_data data = share(fixture, ROWS, marq_rank(context), marq_ranks(context));
+    if (marq_rank(context) == 0)
+        (void)nftw("idle", remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    bool finished = true;
+    assert_int_equal(marq_search(context, &data, &settings, "idle", &finished), MARQ_OK);
+    assert_false(finished);
 }
 
 int main(void) {
@@ -287,6 +347,8 @@ int main(void) {
                                        cmocka_unit_test(pretraining_resumes),
                                        cmocka_unit_test(maps_resume),
                                        cmocka_unit_test(searches_resume_within_their_fits),
+                                       cmocka_unit_test(an_idle_rank_stops_a_search),
+                                       cmocka_unit_test(slow_runs_stop_while_they_score),
                                        cmocka_unit_test(epochs_go_on_from_their_middle)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -5,8 +5,19 @@ import signal
 from pathlib import Path
 
 import pytest
-from launching import ENDLESS, messages, mock_gpus, process_of, saved_iterations, training
-from support import refused, regression, run, write_h5
+from checkpoints import SLOW
+from launching import (
+    ENDLESS,
+    LOCAL_MPI,
+    background,
+    eventually,
+    messages,
+    mock_gpus,
+    process_of,
+    saved_iterations,
+    training,
+)
+from support import command, environment, refused, regression, run, write_h5
 
 ON_CPU, ON_GPU = f"{ENDLESS} --device cpu", f"{ENDLESS} --device gpu"
 ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -46,6 +57,25 @@ def test_a_rank_that_freezes_ends_the_job():
     with training(ON_CPU, 3, {"MARQ_MPI_TIMEOUT": "2"}) as finish:
         os.kill(process_of(1), signal.SIGSTOP)
         assert_one_message(finish, "rank 0 waited", "MARQ_MPI_TIMEOUT")
+
+
+@pytest.mark.skipif(not SLOW, reason="each waits out the time-out")
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize(
+    "line, sign",
+    [
+        ("search data.h5 --hidden 30 --folds 4 --iterations 20 --validation 0 -o s", "s/fits.csv"),
+        ("som data.h5 --mode online --map 50x50 --iterations 100000 -o m.h5", "m.h5"),
+    ],
+)
+def test_a_frozen_rank_ends_a_search_or_an_online_map(line, sign, rank):
+    words = command(f"{line} --device cpu --threads 1 --checkpoint-every 0.05", 2)
+    with background(words, {**environment(2), **LOCAL_MPI, "MARQ_MPI_TIMEOUT": "2"}, 2) as finish:
+        frozen = eventually(lambda: process_of(rank), "rank")
+        eventually(Path(sign).exists, "start")
+        os.kill(frozen, signal.SIGSTOP)
+        status, log = finish()
+    assert status == 1 and len(messages(log)) == 1 and "stalled" in log, log
 
 
 def test_the_time_out_must_be_a_number():
