@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <fenv.h>
 #include <math.h>
 #include <mpi.h>
 #include <string.h>
@@ -52,6 +53,39 @@ static void groups_train_apart(void **state) {
     marq_close(context);
 }
 
+static bool round_upwards_on_rank_1(void *context, const marq_iteration *iteration) {
+    (void)iteration;
+    return marq_rank(context) == 1 && fesetround(FE_UPWARD) != 0;
+}
+
+/* As ranks on different models of GPU do. */
+static void ranks_that_round_differently_get_one_model(void **state) {
+    (void)state;
+    marq_context *context = NULL;
+    assert_int_equal(marq_open(&context, false), MARQ_OK);
+    double x[ROWS], y[ROWS], one = 1, own = NAN;
+    for (int n = 0; n < ROWS; n++)
+        y[n] = cos(3 * (x[n] = sin(n + ROWS * marq_rank(context))));
+    marq_data data = {.rows = ROWS, .input_count = 1, .target_count = 1, .inputs = x, .targets = y};
+    marq_data probe = {.rows = 1, .input_count = 1, .inputs = &one};
+    marq_settings settings = marq_defaults();
+    settings.iterations = 8;
+    settings.threads = 1;
+    settings.progress = round_upwards_on_rank_1;
+    settings.user = context;
+    for (settings.method = MARQ_LM; settings.method <= MARQ_QUICKPROP; settings.method++) {
+        marq_model *model = NULL;
+        assert_int_equal(marq_train(context, &data, &settings, &model, NULL), MARQ_OK);
+        assert_int_equal(fesetround(FE_TONEAREST), 0);
+        assert_int_equal(marq_predict(context, model, &probe, NULL, &own), MARQ_OK);
+        double first = own;
+        MPI_Bcast(&first, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+        assert_true(own == first);
+        marq_free(model);
+    }
+    marq_close(context);
+}
+
 static void no_communicator_is_refused(void **state) {
     (void)state;
     marq_context *context = NULL;
@@ -65,6 +99,7 @@ int main(void) {
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     const struct CMUnitTest tests[] = {cmocka_unit_test(groups_train_apart),
+                                       cmocka_unit_test(ranks_that_round_differently_get_one_model),
                                        cmocka_unit_test(no_communicator_is_refused)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     MPI_Finalize();

@@ -98,7 +98,7 @@ def close(actual, expected, tolerance=1e-8):
     """Relative to the largest expected value. NaN fails."""
     actual, expected = np.asarray(actual, float), np.asarray(expected, float)
     assert actual.shape == expected.shape
-    assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+    assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max() < np.inf
 
 
 def different(first, second):

@@ -338,3 +338,10 @@ def test_memory_holds_one_copy_of_a_ranks_rows():
     assert 0.3 < growth(fit, ranks=3) < 0.37
     assert growth("eval model.h5 {}") < 0.03
     assert growth("predict model.h5 {} -o /dev/null") < 0.03
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf])
+def test_comparisons_fail_on_what_is_not_finite(wild):
+    for pair in [([1, wild], [1, 2]), ([1, 2], [1, wild])]:
+        with pytest.raises(AssertionError):
+            close(*pair)

@@ -35,6 +35,27 @@ static void replaces_a_file_only_on_commit(void **state) {
     assert_no_temporary();
 }
 
+/* For each sync: f for a file or d for a folder, and the first letter that "synced" then held. */
+static char syncs[8];
+
+int fsync(int fd) {
+    struct stat about;
+    size_t at = strlen(syncs);
+    FILE *file = at + 2 < sizeof syncs ? fopen("synced", "r") : NULL;
+    if (!file)
+        return 0;
+    syncs[at] = fstat(fd, &about) == 0 && S_ISDIR(about.st_mode) ? 'd' : 'f';
+    syncs[at + 1] = (char)fgetc(file);
+    return fclose(file);
+}
+
+static void syncs_the_file_then_renames_then_syncs_the_folder(void **state) {
+    Error error;
+    write_text("synced", "1");
+    assert_ok(put("synced", "2", &error), error);
+    assert_string_equal(syncs, "f1d2");
+}
+
 static void obeys_the_umask_and_keeps_permissions(void **state) {
     Error error;
     mode_t before = umask(027);
@@ -129,13 +150,15 @@ static void keeps_the_old_table_on_a_full_disk(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(replaces_a_file_only_on_commit),
-                                       cmocka_unit_test(obeys_the_umask_and_keeps_permissions),
-                                       cmocka_unit_test(writes_through_a_link),
-                                       cmocka_unit_test(says_why_it_cannot_write),
-                                       cmocka_unit_test(writes_csv_without_formulas),
-                                       cmocka_unit_test(writes_a_dataset_that_reads_back),
-                                       cmocka_unit_test(writes_many_columns),
-                                       cmocka_unit_test(keeps_the_old_table_on_a_full_disk)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(replaces_a_file_only_on_commit),
+        cmocka_unit_test(syncs_the_file_then_renames_then_syncs_the_folder),
+        cmocka_unit_test(obeys_the_umask_and_keeps_permissions),
+        cmocka_unit_test(writes_through_a_link),
+        cmocka_unit_test(says_why_it_cannot_write),
+        cmocka_unit_test(writes_csv_without_formulas),
+        cmocka_unit_test(writes_a_dataset_that_reads_back),
+        cmocka_unit_test(writes_many_columns),
+        cmocka_unit_test(keeps_the_old_table_on_a_full_disk)};
     return RUN_IN_SCRATCH(tests);
 }
