@@ -286,8 +286,8 @@ MARQ_API const char *marq_message(const marq_context *context);
 /* Whether this rank should show a failure's message: rank 0, or one of the ranks whose failure
  * the others could not be told of. In that case marq_close aborts the job. */
 MARQ_API bool marq_should_report(const marq_context *context);
-/* The full result of the last train, search, predict_file, evaluate, inspect or example, as a JSON
- * object. It is on rank 0, and valid until the next such call. */
+/* The full result of the last call that stands for a command, such as marq_train or marq_export, as
+ * a JSON object. It is on rank 0, and valid until the next such call. */
 MARQ_API const char *marq_json(const marq_context *context);
 /* `note` is called on rank 0 with what a user should know, such as a column that was left out. */
 MARQ_API void marq_on_note(marq_context *context, void (*note)(void *user, const char *text),
@@ -303,7 +303,8 @@ MARQ_API int64_t marq_waiting(const marq_context *context);
 
 MARQ_API marq_settings marq_defaults(void);
 /* Sets the option `name` from text, as the command does. The context keeps a copy of the text.
- * "target", "ignore", "categories" and "missing" add to their lists. */
+ * An option that takes no value, such as "resume", is set by NULL or "yes". Those marked MARQ_ADDS,
+ * such as "target", add to their lists. */
 MARQ_API marq_status marq_set(marq_context *context, marq_settings *settings, const char *name,
                               const char *text);
 
@@ -338,7 +339,9 @@ typedef struct {
 /* Describes the options of marq_set, from index 0 until it returns false. */
 MARQ_API bool marq_option_at(int index, marq_option *option);
 
-/* All that follows is collective unless it says otherwise. NULL settings are the defaults. */
+/* All that follows is collective unless it says otherwise. NULL settings are the defaults. A call
+ * refuses to write over its own data, or over the file that its model came from; marq_save and
+ * `checkpoint` may replace that one. */
 
 /* Every rank gets the model, which the caller frees. `result` may be NULL. */
 MARQ_API marq_status marq_train(marq_context *context, const marq_data *data,
@@ -355,6 +358,7 @@ MARQ_API marq_status marq_som(marq_context *context, const marq_data *data,
  * search_progress stopped it. */
 MARQ_API marq_status marq_search(marq_context *context, const marq_data *data,
                                  const marq_settings *settings, const char *folder, bool *finished);
+/* `scores` may be NULL, as marq_json has them too. */
 MARQ_API marq_status marq_evaluate(marq_context *context, const marq_model *model,
                                    const marq_data *data, const marq_settings *settings,
                                    marq_scores *scores);
@@ -375,6 +379,7 @@ MARQ_API marq_status marq_predict_file(marq_context *context, const marq_model *
 
 /* Rank 0 writes the file, whole or not at all. */
 MARQ_API marq_status marq_save(marq_context *context, const marq_model *model, const char *path);
+/* A search's folder stands for its best.h5. */
 MARQ_API marq_status marq_load(marq_context *context, const char *path, marq_model **model);
 /* Rank 0 writes the model in another format: for a network or an ensemble "c", "h", "fortran" or
  * "onnx"; for a map "wts", "umx", or "bm", which lists the winners of `data`. A NULL format goes by

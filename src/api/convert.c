@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "api/columns.h"
+#include "api/model.h"
 #include "api/settings.h"
 #include "api/text.h"
 #include "api/variables.h"
@@ -227,5 +228,6 @@ static marq_status convert(marq_context *context, const void *request) {
 
 marq_status marq_convert(marq_context *context, const marq_data *data,
                          const marq_settings *settings, const char *path) {
+    TRY(check_output_spares(context, path, NULL, data));
     return context_on_first_rank(context, convert, &(Request){data, settings, path});
 }

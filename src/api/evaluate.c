@@ -96,6 +96,8 @@ static marq_status evaluate(marq_context *context, const void *argument) {
 
 marq_status marq_evaluate(marq_context *context, const marq_model *model, const marq_data *data,
                           const marq_settings *settings, marq_scores *scores) {
+    marq_scores unwanted;
+    scores = scores ? scores : &unwanted;
     Request request = {model, data, settings, scores};
     if (!data->path || stream_is_shared(context, data))
         return evaluate(context, &request);

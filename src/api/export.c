@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "api/model.h"
 #include "api/settings.h"
 #include "api/text.h"
 #include "io/esom_writer.h"
@@ -111,5 +112,6 @@ marq_status marq_export(marq_context *context, const marq_model *model, const ch
                         const marq_data *data, const marq_settings *settings, const char *path) {
     Export export = {context, &model->core, data, .format = format, .path = path};
     AGREE(context, settings_take(settings, &export.settings, &context->error));
+    TRY(check_output_spares(context, path, model, data));
     return context_on_first_rank(context, export_here, &export);
 }

@@ -1,5 +1,6 @@
 #include "api/model.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -154,7 +155,7 @@ void model_describe(const Model *model, json_t *object) {
                             texts_json(model->targets->categories, model_classes(model)));
 }
 
-static marq_status load(const char *path, marq_model *model, Error *error) {
+static marq_status load_file(const char *path, marq_model *model, Error *error) {
     if (!model)
         return FAILURE(error, "out of memory");
     Error cause;
@@ -165,6 +166,19 @@ static marq_status load(const char *path, marq_model *model, Error *error) {
     }
     model->path = arena_text(&model->core.arena, path);
     return arena_check(&model->core.arena, error);
+}
+
+static marq_status load(const char *path, marq_model *model, Error *error) {
+    struct stat about;
+    if (stat(path, &about) != 0 || !S_ISDIR(about.st_mode))
+        return load_file(path, model, error);
+    char best[PATH_MAX];
+    (void)snprintf(best, sizeof best, "%s%sbest.h5", path,
+                   path[strlen(path) - 1] == '/' ? "" : "/");
+    if (stat(best, &about) != 0)
+        return BAD_INPUT(error, "%s is a directory with no best.h5, so it holds no finished search",
+                         path);
+    return load_file(best, model, error);
 }
 
 marq_status marq_load(marq_context *context, const char *path, marq_model **model) {
@@ -216,4 +230,11 @@ marq_status marq_check_output(marq_context *context, const char *path, const cha
     return context_agree(context, marq_rank(context) == 0
                                       ? check_output(path, others, count, &context->error)
                                       : MARQ_OK);
+}
+
+marq_status check_output_spares(marq_context *context, const char *path, const marq_model *model,
+                                const marq_data *data) {
+    const char *inputs[] = {model ? model->path : NULL, data ? data->path : NULL,
+                            data ? data->labels : NULL};
+    return marq_check_output(context, path, inputs, sizeof inputs / sizeof *inputs);
 }

@@ -21,6 +21,10 @@ json_t *model_target_names(const Model *model);
 /* Two files that do not exist yet are the same if they have one name in one folder. */
 bool same_file(const char *path, const char *other);
 
+/* marq_check_output, with the files of a model and of some data, either of which may be NULL. */
+marq_status check_output_spares(marq_context *context, const char *path, const marq_model *model,
+                                const marq_data *data);
+
 /* The widths of the hidden layers. */
 json_t *hidden_json(const Network *network);
 

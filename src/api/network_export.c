@@ -3,6 +3,7 @@
 
 #include "api/export.h"
 #include "api/layout.h"
+#include "api/settings.h"
 #include "core/names.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -69,6 +70,16 @@ static marq_status describe_values(Blueprint *blueprint, Arena *arena, Error *er
     return arena_check(arena, error);
 }
 
+static marq_status note_missing_codes(Export *export, Error *error) {
+    TRY(settings_recall_missing(&export->settings, export->model, &export->arena, error));
+    if (export->settings.missing)
+        context_note(export->context,
+                     "give the exported model NaN for a missing input, and not the --missing "
+                     "codes %s",
+                     export->settings.missing);
+    return MARQ_OK;
+}
+
 marq_status export_network(Export *export, BlueprintWriter write) {
     Error *error = &export->context->error;
     int precision = export->settings.precision;
@@ -80,5 +91,6 @@ marq_status export_network(Export *export, BlueprintWriter write) {
     TRY(describe_inputs(&blueprint, &export->arena, error));
     TRY(describe_values(&blueprint, &export->arena, error));
     TRY(blueprint_check(&blueprint, error));
+    TRY(note_missing_codes(export, error));
     return write(&blueprint, export->stream, error);
 }

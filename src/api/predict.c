@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/map_rows.h"
+#include "api/model.h"
 #include "api/stream.h"
 #include "api/text.h"
 #include "io/table_writer.h"
@@ -167,6 +168,7 @@ static marq_status predict_file(marq_context *context, const void *argument) {
 
 marq_status marq_predict_file(marq_context *context, const marq_model *model, const marq_data *data,
                               const marq_settings *settings, const char *path) {
+    TRY(check_output_spares(context, path, model, data));
     Request request = {model, data, settings, path};
     return stream_is_shared(context, data) ? predict_file(context, &request)
                                            : context_on_first_rank(context, predict_file, &request);

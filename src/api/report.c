@@ -1,5 +1,6 @@
 #include "api/report.h"
 
+#include "api/model.h"
 #include "api/settings.h"
 #include "api/text.h"
 
@@ -9,13 +10,6 @@ void report_remark(Reporting *reporting, const char *text) {
     Report *report = &reporting->report;
     if (report->remark_count < MOST_REMARKS)
         report->remarks[report->remark_count++] = text;
-}
-
-static marq_status check_output(const Reporting *reporting) {
-    const marq_data *data = reporting->data;
-    const char *inputs[] = {reporting->model_path, data ? data->path : NULL,
-                            data ? data->labels : NULL};
-    return marq_check_output(reporting->context, reporting->path, inputs, 3);
 }
 
 static marq_status publish(const Reporting *reporting) {
@@ -33,7 +27,8 @@ static marq_status publish(const Reporting *reporting) {
 
 static marq_status make_report(Reporting *reporting) {
     Error *error = &reporting->context->error;
-    TRY(check_output(reporting));
+    TRY(check_output_spares(reporting->context, reporting->path, reporting->source,
+                            reporting->data));
     TRY(report_read_search(reporting));
     report_describe(reporting);
     report_spell_command(reporting);

@@ -144,18 +144,15 @@ static marq_status present(Figures *figures, const Probe *probe, const double *o
     Arena *arena = figures->arena;
     int count = (int)smaller(probe->inputs, MOST_SHOWN), targets = figures->report->target_count;
     const int *ranked = ranked_indices(overall, probe->inputs, arena);
-    Sensitivities found = {
-        count, probe->inputs, probe->rows->count,
-        probe->slopes.inputs.numbers<probe->inputs, TAKE(arena, const char *, count + 1),
-                                     TAKE(arena, double, count), targets> 1
-            ? TAKE(arena, double, count *targets)
-            : NULL};
+    Sensitivities found = {count, probe->inputs, probe->rows->count,
+                           .has_categories = probe->slopes.inputs.numbers != probe->inputs};
+    found.names = TAKE(arena, const char *, count + 1);
+    found.values = TAKE(arena, double, count);
+    found.by_target = targets > 1 ? TAKE(arena, double, count *targets) : NULL;
     TRY(arena_check(arena, error));
     for (int i = 0; i < count; i++) {
         RawInput input = probe->slopes.inputs.at[ranked[i]];
-        found.names[i] = input.lag
-                             ? arena_format(arena, "%s[t-%d]", input.variable->name, input.lag)
-                             : input.variable->name;
+        found.names[i] = layout_input_name(&input, arena);
         found.values[i] = overall[ranked[i]];
         for (int k = 0; found.by_target && k < targets; k++)
             found.by_target[i * targets + k] =

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "api/columns.h"
+#include "api/model.h"
 
 /* Devices round differently. */
 static const double TOLERANCE = 1e-8;
@@ -137,8 +138,7 @@ static marq_status open_as_then(Reporting *reporting, Intake *intake) {
 static marq_status try_file(Reporting *reporting, Intake *intake, RowKind kind,
                             Likeness *likeness) {
     marq_context *context = reporting->context;
-    TRY(marq_check_output(context, reporting->path,
-                          (const char *[]){intake->data.path, intake->data.labels}, 2));
+    TRY(check_output_spares(context, reporting->path, NULL, &intake->data));
     void (*note)(void *, const char *) = context->note;
     context->note = NULL;
     marq_status status = open_as_then(reporting, intake);

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/model.h"
 #include "api/origin.h"
 #include "api/stack.h"
 #include "api/text.h"
@@ -137,7 +138,8 @@ marq_status checkpoint_open(Training *training, const char *path, json_t *origin
     checkpoint->path = path;
     checkpoint->previous = arena_format(&training->arena, "%s.previous", path);
     AGREE(context, arena_check(&training->arena, &context->error));
-    TRY(marq_check_output(context, path, NULL, 0));
+    TRY(check_output_spares(context, path, NULL, training->data));
+    TRY(check_output_spares(context, path, NULL, training->settings.test_data));
     Finding finding = marq_rank(context) == 0 ? look(checkpoint) : FOUND_NOTHING;
     comm_broadcast(context->comm, &finding, sizeof finding);
     checkpoint->direct = finding == FOUND_STREAM;

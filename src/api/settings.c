@@ -164,7 +164,9 @@ marq_status marq_set(marq_context *context, marq_settings *settings, const char 
     const Option *option = option_find(name);
     if (!option)
         return BAD_INPUT(&context->error, "there is no option --%s", name);
-    return settings_set(settings, option, text, &context->texts, &context->error);
+    if (!text && option->value)
+        return BAD_INPUT(&context->error, "--%s needs a value", name);
+    return settings_set(settings, option, text ? text : "yes", &context->texts, &context->error);
 }
 
 bool marq_option_at(int index, marq_option *described) {

@@ -24,7 +24,8 @@ typedef struct {
 } OwnOption;
 
 static const OwnOption OWN_OPTIONS[] = {
-    {"Output", "output", "PATH", "the file to write (.h5 is HDF5), or a search's folder",
+    {"Output", "output", "PATH",
+     "the file to write, or a search's folder; a table is HDF5 if its name ends in .h5",
      FITTERS | MARQ_FOR_PREDICT | MARQ_FOR_EXAMPLE | MARQ_FOR_CONVERT | EXPORT | REPORT,
      offsetof(Call, output)},
     {"Output", "format", "c|h|fortran|onnx|wts|umx|bm",
@@ -84,7 +85,7 @@ static int set_option(Call *call, int index, const char *text) {
     if (strcmp(option.name, "test") == 0 && !is_number(text))
         call->test = text;
     else if (index >= OWN_COUNT)
-        return marq_set(call->context, &call->settings, option.name, option.value ? text : "yes");
+        return marq_set(call->context, &call->settings, option.name, text);
     else if (option.value)
         *(const char **)((char *)call + OWN_OPTIONS[index].offset) = text;
     else

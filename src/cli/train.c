@@ -10,14 +10,10 @@ static int check_files(Call *call) {
         return usage_error(call, "a model cannot go to standard output; give -o a file name");
     if (call->trace && strcmp(call->trace, "-") == 0 && call->json)
         return usage_error(call, "--trace - and --json cannot share standard output");
-    /* The model may replace the one that it started from, and no other file. */
-    enum { DATA_FILES = 4, ALL_FILES = 6 };
-    const char *files[ALL_FILES] = {call->operands[0], call->labels, call->test,
-                                    call->test_labels, call->init,   call->output};
-    if (call->output)
-        CHECK(marq_check_output(call->context, call->output, files, DATA_FILES));
+    const char *files[] = {call->operands[0], call->labels, call->test,
+                           call->test_labels, call->init,   call->output};
     if (call->trace)
-        CHECK(marq_check_output(call->context, call->trace, files, ALL_FILES));
+        CHECK(marq_check_output(call->context, call->trace, files, sizeof files / sizeof *files));
     return MARQ_OK;
 }
 

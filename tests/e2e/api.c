@@ -243,6 +243,7 @@ static void failures_leave_a_message_and_a_usable_context(void **state) {
     marq_settings settings = marq_defaults();
     assert_int_equal(marq_set(context, &settings, "colour", "red"), MARQ_BAD_INPUT);
     assert_int_equal(marq_set(context, &settings, "iterations", "-1"), MARQ_BAD_INPUT);
+    assert_int_equal(marq_set(context, &settings, "hidden", NULL), MARQ_BAD_INPUT);
     assert_int_equal(settings.iterations, marq_defaults().iterations);
     assert_refused(context, (marq_data){0}, settings, "arrays");
     settings.validation = NAN;

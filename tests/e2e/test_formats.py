@@ -255,6 +255,7 @@ def test_a_model_recalls_its_missing_codes(plant):
     write_csv("clean.csv", plant)
     train(f"coded.csv --missing -999 {SHORT} -o m.h5")
     close(predicted("m.h5 coded.csv"), predicted("m.h5 clean.csv"), 0)
+    assert "codes -999" in run("export m.h5 --format h").stderr
     more = "--init m.h5 --iterations 2"
     close(fitted(f"coded.csv {more}"), fitted(f"clean.csv {more}"), 0)
 

@@ -323,6 +323,7 @@ def test_a_search_by_its_folder_or_its_models(plant):
     found = search(f"d.csv {options} --group g --test 0.2 --ensemble 2 -o study")
     page = report("study/")
     assert page.source == report("study/best.h5").source
+    assert run("predict study d.csv").stdout == run("predict study/best.h5 d.csv").stdout
     (panel,) = page.panels("search")
     results = {
         name: column("study/results.csv", name)

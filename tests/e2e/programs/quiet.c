@@ -22,11 +22,26 @@ static int read_damaged(marq_context *context, const char *whole) {
     return refused;
 }
 
+static bool refuses_to_replace(marq_context *context, const char *model_path,
+                               const char *data_path) {
+    marq_settings settings = marq_defaults();
+    marq_data data = {.path = data_path};
+    marq_model *model = NULL, *none = NULL;
+    settings.checkpoint = data_path;
+    settings.overwrite = 1;
+    bool refused = marq_load(context, model_path, &model) == MARQ_OK &&
+                   marq_predict_file(context, model, &data, NULL, data_path) &&
+                   marq_export(context, model, "c", NULL, NULL, model_path) &&
+                   marq_convert(context, &data, NULL, data_path) &&
+                   marq_train(context, &data, &settings, &none, NULL);
+    marq_free(model);
+    return refused;
+}
+
 static bool do_everything(marq_context *context) {
     marq_settings settings = marq_defaults();
     marq_data text = {.path = "data.csv"}, binary = {.path = "data.h5"};
     marq_model *model = NULL, *som = NULL, *none = NULL;
-    marq_scores scores;
     settings.example_rows = 100;
     settings.iterations = 3;
     settings.hidden = "3";
@@ -36,10 +51,10 @@ static bool do_everything(marq_context *context) {
         marq_search(context, &text, &settings, NULL, NULL) ||
         marq_som(context, &text, NULL, &som, NULL) ||
         marq_train(context, &binary, &settings, &model, NULL) ||
-        marq_save(context, model, "model.h5") ||
-        marq_evaluate(context, model, &text, NULL, &scores) ||
+        marq_save(context, model, "model.h5") || marq_evaluate(context, model, &text, NULL, NULL) ||
         marq_predict_file(context, model, &text, NULL, "copy.h5") ||
         marq_export(context, model, "c", NULL, NULL, "/dev/null") ||
+        !refuses_to_replace(context, "model.h5", "data.h5") ||
         !marq_save(context, model, "/dev/full") || !marq_load(context, "absent.h5", &none) ||
         !marq_load(context, "data.csv", &none) || read_damaged(context, "model.h5") != 14 ||
         read_damaged(context, "data.h5") < 7;
