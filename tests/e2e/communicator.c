@@ -100,11 +100,7 @@ int main(void) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     const struct CMUnitTest tests[] = {cmocka_unit_test(groups_train_apart),
                                        cmocka_unit_test(ranks_that_round_differently_get_one_model),
-<<<<<<< Updated upstream
                                        cmocka_unit_test(no_communicator_is_refused)};
-=======
-                                       cmocka_unit_test(no_communicator_is_refused)};
->>>>>>> Stashed changes
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     MPI_Finalize();
     return failures;

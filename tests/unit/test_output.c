@@ -150,7 +150,6 @@ static void keeps_the_old_table_on_a_full_disk(void **state) {
 }
 
 int main(void) {
-<<<<<<< Updated upstream
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replaces_a_file_only_on_commit),
         cmocka_unit_test(syncs_the_file_then_renames_then_syncs_the_folder),
@@ -161,17 +160,5 @@ int main(void) {
         cmocka_unit_test(writes_a_dataset_that_reads_back),
         cmocka_unit_test(writes_many_columns),
         cmocka_unit_test(keeps_the_old_table_on_a_full_disk)};
-=======
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(replaces_a_file_only_on_commit),
-        cmocka_unit_test(syncs_the_file_then_renames_then_syncs_the_folder),
-        cmocka_unit_test(obeys_the_umask_and_keeps_permissions),
-        cmocka_unit_test(writes_through_a_link),
-        cmocka_unit_test(says_why_it_cannot_write),
-        cmocka_unit_test(writes_csv_without_formulas),
-        cmocka_unit_test(writes_a_dataset_that_reads_back),
-        cmocka_unit_test(writes_many_columns),
-        cmocka_unit_test(keeps_the_old_table_on_a_full_disk)};
->>>>>>> Stashed changes
     return RUN_IN_SCRATCH(tests);
 }
