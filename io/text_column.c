@@ -20,6 +20,8 @@ static bool is_figure(const char *text) {
                                         "(", ")", "'", ",", ".", " ",      "+",      NULL};
     bool digits = false;
     while (*text) {
+        if ((*text | 0x20) >= 'a' && (*text | 0x20) <= 'z')
+            return false;
         size_t length = strspn(text, DIGITS);
         digits |= length > 0;
         if (*text == '-' && (!digits || !text[1]))
@@ -88,9 +90,9 @@ void column_add(TextColumn *column, Arena *arena, Cell cell, char decimal, int64
         *(number ? &column->plain_numbers : &column->plain_words) |= (uint64_t)1 << code;
 }
 
-bool column_recall(TextColumn *column, Cell cell, double *value) {
+bool column_recall(TextColumn *column, const Cell *cell, double *value) {
     uint64_t plain = column->plain_words | column->plain_numbers;
-    int code = plain ? words_find_text(&column->values, cell.text, cell.length) : -1;
+    int code = plain ? words_find_text(&column->values, cell->text, cell->length) : -1;
     if (code < 0 || code >= RECALLED || !(plain >> code & 1))
         return false;
     column->words += (int64_t)(column->plain_words >> code & 1);

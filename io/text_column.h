@@ -34,7 +34,7 @@ typedef struct {
 void column_add(TextColumn *column, Arena *arena, Cell cell, char decimal, int64_t line,
                 double *value);
 /* A short cut for any cell: true if it was seen before, and is now noted. */
-bool column_recall(TextColumn *column, Cell cell, double *value);
+bool column_recall(TextColumn *column, const Cell *cell, double *value);
 /* Adds the rows that come next, whose lines count from `line`. */
 void column_join(TextColumn *column, Arena *arena, const TextColumn *later, int64_t line);
 

@@ -161,46 +161,46 @@ static marq_status guess_delimiter(Sample *sample, char decimal, char *delimiter
     return MARQ_OK;
 }
 
-/* The numbers of the sample that are written with one mark. */
-typedef struct {
-    int64_t certain;
-    Cell doubtful; /* the first like 1,234, where the mark may separate thousands */
-    int64_t line;
-} Evidence;
-
-static void weigh(Evidence *evidence, Cell cell, char mark, int64_t line) {
-    const char *at = memchr(cell.text, mark, cell.length);
-    if (!at || !is_number(cell, mark))
-        return;
-    const char *first = cell.text + (*cell.text == '-' || *cell.text == '+');
-    bool grouped = at > first && at - first <= 3 && *first != '0' &&
-                   cell.text + cell.length == at + 4 && strspn(at + 1, "0123456789") == 3;
-    evidence->certain += !grouped;
-    if (grouped && !evidence->line) {
-        evidence->doubtful = cell;
-        evidence->line = line;
+void weigh_mark(Evidence *evidence, const Record *record, char delimiter, char mark) {
+    Cells cells = cells_of(record, delimiter);
+    for (Cell cell; next_cell(&cells, &cell);) {
+        const char *at = memchr(cell.text, mark, cell.length);
+        if (!at || !is_number(cell, mark))
+            continue;
+        const char *first = cell.text + (*cell.text == '-' || *cell.text == '+');
+        bool grouped = at > first && at - first <= 3 && *first != '0' &&
+                       cell.text + cell.length == at + 4 && strspn(at + 1, "0123456789") == 3;
+        evidence->certain += !grouped;
+        if (grouped && !*evidence->doubtful) {
+            (void)cell_copy(cell, evidence->doubtful, sizeof evidence->doubtful);
+            evidence->line = record->line;
+        }
     }
+}
+
+marq_status check_mark(const char *path, Evidence evidence, Error *error) {
+    if (evidence.certain || !*evidence.doubtful)
+        return MARQ_OK;
+    return BAD_INPUT(error,
+                     "%s, line %" PRId64 ": '%s' could have decimals or a thousands separator: "
+                     "name the decimal mark with --decimal, or remove the separators",
+                     path, evidence.line, evidence.doubtful);
 }
 
 static marq_status guess_decimal(const Sample *sample, Dialect *dialect, Error *error) {
     Evidence point = {0}, comma = {0};
     for (int i = 0; i < sample->count; i++) {
-        Cells cells = cells_of(&sample->records[i], dialect->delimiter);
-        Cell cell;
-        while (sample->widths[i] == sample->width && next_cell(&cells, &cell)) {
-            weigh(&point, cell, '.', sample->records[i].line);
-            weigh(&comma, cell, ',', sample->records[i].line);
+        if (sample->widths[i] == sample->width) {
+            weigh_mark(&point, &sample->records[i], dialect->delimiter, '.');
+            weigh_mark(&comma, &sample->records[i], dialect->delimiter, ',');
         }
     }
     dialect->decimal = comma.certain > point.certain ? ',' : '.';
-    /* Semicolons come from locales in which a point separates thousands. */
-    const Evidence *doubt = comma.line || dialect->delimiter != ';' ? &comma : &point;
-    if (point.certain || comma.certain || !doubt->line)
+    if (point.certain || comma.certain)
         return MARQ_OK;
-    return BAD_INPUT(error,
-                     "%s, line %" PRId64 ": '%.*s' could have decimals or a thousands separator: "
-                     "name the decimal mark with --decimal, or remove the separators",
-                     sample->path, doubt->line, (int)doubt->doubtful.length, doubt->doubtful.text);
+    /* Semicolons come from locales in which a point separates thousands. */
+    dialect->doubts_points = dialect->delimiter == ';';
+    return check_mark(sample->path, comma, error);
 }
 
 static void find_fortran(const Sample *sample, Dialect *dialect) {

@@ -17,6 +17,17 @@ typedef struct {
     int64_t width; /* the usual one */
 } Sample;
 
+/* The numbers that are written with one mark. */
+typedef struct {
+    int64_t certain;
+    char doubtful[sizeof "-123,456"]; /* the first in which the mark may separate thousands */
+    int64_t line;
+} Evidence;
+
+void weigh_mark(Evidence *evidence, const Record *record, char delimiter, char mark);
+/* Refuses numbers that are all doubtful. */
+marq_status check_mark(const char *path, Evidence evidence, Error *error);
+
 /* Each takes what the options say, and guesses only the rest. An ambiguous file is BAD_INPUT. */
 
 /* Given the sample's path and text, sets the delimiter and decimal mark, and fills the sample. */

@@ -46,16 +46,20 @@ static void mark_missing(const Parser *parser, int column, double *value) {
     parser->survey->missing[column]++;
 }
 
-static marq_status read_cell(const Parser *parser, Cell cell, int j, int64_t line, double *value) {
+/* The cell comes by address, because copying one that has just been written stalls the processor.
+ */
+static marq_status read_cell(const Parser *parser, const Cell *cell, int j, int64_t line,
+                             double *value) {
     Survey *survey = parser->survey;
     if (parser->grammar->source->columns[j].text_place)
-        TRY(keep_text(parser, cell));
+        TRY(keep_text(parser, *cell));
     if (survey->columns[j] && column_recall(survey->columns[j], cell, value))
         return MARQ_OK;
-    if (cell_value(cell, parser->dialect, value) == CELL_MISSING)
+    if (cell_value(*cell, parser->dialect, value) == CELL_MISSING)
         mark_missing(parser, j, value);
     else if ((survey->codings[j].coded || isinf(*value)) && survey_column(survey, j))
-        column_add(survey->columns[j], &survey->notes, cell, parser->dialect->decimal, line, value);
+        column_add(survey->columns[j], &survey->notes, *cell, parser->dialect->decimal, line,
+                   value);
     return MARQ_OK;
 }
 
@@ -74,7 +78,7 @@ static marq_status read_row(const Parser *parser, const Record *record, double *
     Cells cells = cells_of(record, parser->dialect->delimiter);
     Cell cell;
     for (; (j = read_numbers(parser, &cells, j, row)) < width && next_cell(&cells, &cell); j++)
-        TRY(read_cell(parser, cell, j, record->line, &row[j]));
+        TRY(read_cell(parser, &cell, j, record->line, &row[j]));
     bool fits = j == width;
     while (fits && cells.at && next_cell(&cells, &cell))
         fits = cell.length == 0;
@@ -102,6 +106,10 @@ static marq_status add_row(Parser *parser, const Record *record) {
     TRY(start_row(parser, record->line, &row));
     tally_row(&parser->survey->tally);
     parser->last_row = *record;
+    Evidence *points = &parser->survey->tally.points;
+    if (parser->dialect->doubts_points && !points->certain &&
+        memchr(record->start, '.', (size_t)(record->end - record->start)))
+        weigh_mark(points, record, parser->dialect->delimiter, '.');
     return read_row(parser, record, row);
 }
 
@@ -111,7 +119,7 @@ static marq_status add_waiting_row(Parser *parser, int64_t line) {
     parser->survey->tally.rows++;
     skip_lines(&parser->survey->tally.waiting, 1, line);
     for (int j = 0; j < parser->survey->width; j++)
-        TRY(read_cell(parser, (Cell){.text = ""}, j, line, &row[j]));
+        TRY(read_cell(parser, &(Cell){.text = ""}, j, line, &row[j]));
     return MARQ_OK;
 }
 

@@ -87,14 +87,25 @@ static marq_status settle(const Run *run, Slot *slot) {
     return bytes_add(carry, piece->rest, (size_t)(piece->lines.end - piece->rest), run->error);
 }
 
+/* Parsing such a piece with all that it carries on from would take quadratic time. */
+static bool lies_within_quotes(const Bytes *carry, const Lines *lines) {
+    size_t size = (size_t)(lines->end - lines->start);
+    return carry->size > 0 && carry->size + size <= MAX_LINE && !lines->raw && !lines->last &&
+           !memchr(lines->start, '"', size);
+}
+
 static marq_status take(const Run *run, Slot *slot) {
     Piece *piece = &slot->piece;
     if (slot->read != MARQ_OK)
         *run->error = slot->error;
     if (slot->read != MARQ_OK || is_void(&piece->lines))
         return slot->read;
+    Bytes *carry = &run->pump->carry;
+    const Lines *lines = &piece->lines;
+    if (lies_within_quotes(carry, lines))
+        return bytes_add(carry, lines->start, (size_t)(lines->end - lines->start), run->error);
     Mark at = *run->at;
-    at.piece = run->pump->carry.size > 0 ? -1 : at.piece;
+    at.piece = carry->size > 0 ? -1 : at.piece;
     TRY(settle(run, slot));
     TRY(run->taker.take(run->taker.user, piece, at, run->error));
     run->at->row += piece->survey.tally.rows;

@@ -99,6 +99,7 @@ static Dialect lasting_dialect(Source *source, const SourceOptions *options, Dia
     codes.codes = copies;
     codes.delimiter = dialect.delimiter;
     codes.decimal = dialect.decimal;
+    codes.doubts_points = dialect.doubts_points;
     memcpy(codes.fortran, dialect.fortran, sizeof codes.fortran);
     return codes;
 }

@@ -16,6 +16,7 @@ enum { SURE_DECIMALS = 4 };
 
 typedef struct {
     char delimiter, decimal;
+    bool doubts_points;       /* the rest of the file must show that they are decimal marks */
     const char *const *codes; /* further texts that mean a missing cell */
     int code_count;
     const double *number_codes; /* and further numbers */

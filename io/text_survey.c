@@ -33,6 +33,12 @@ static void join_tallies(LineTally *tally, const LineTally *next) {
     skip_lines(&tally->comments, next->comments.count, tally->lines + next->comments.first_line);
     skip_lines(&tally->empty, next->empty.count, tally->lines + next->empty.first_line);
     skip_lines(&tally->waiting, next->waiting.count, tally->lines + next->waiting.first_line);
+    int64_t certain = tally->points.certain + next->points.certain;
+    if (!*tally->points.doubtful) {
+        tally->points = next->points;
+        tally->points.line += tally->lines;
+    }
+    tally->points.certain = certain;
     tally->lines += next->lines;
     tally->rows += next->rows;
 }
@@ -102,8 +108,9 @@ static bool recode_column(const Words *known, const Survey *part, int column, do
 bool survey_recode(const Survey *survey, const Survey *part, double *cells) {
     for (int j = 0; j < survey->width; j++) {
         const Coding *coding = &survey->codings[j];
-        if (part->columns[j] && coding->coded && !coding->full &&
-            !(survey->columns[j] && recode_column(&survey->columns[j]->values, part, j, cells)))
+        if (part->missing[j] < part->tally.rows && coding->coded && !coding->full &&
+            !(survey->columns[j] && part->columns[j] &&
+              recode_column(&survey->columns[j]->values, part, j, cells)))
             return false;
     }
     return true;

@@ -5,6 +5,7 @@
 
 #include "core/bytes.h"
 #include "io/text_column.h"
+#include "io/text_guess.h"
 
 typedef struct {
     int64_t count, first_line;
@@ -20,6 +21,7 @@ typedef struct {
     int64_t gaps;             /* pairs of rows with a gap between them */
     bool gap_above, gap_below;
     bool ends_with_total; /* by the first cell of the last row */
+    Evidence points;      /* if the dialect doubts them */
 } LineTally;
 
 static inline void skip_lines(Skipped *skipped, int64_t count, int64_t first_line) {

@@ -98,6 +98,9 @@ static marq_status ends_with_sum(const TextTable *table, bool *found, Error *err
 static marq_status check_rows(const TextTable *table, Error *error) {
     const Source *source = table->source;
     bool totals = false;
+    Evidence points = table->found.survey.tally.points;
+    points.line += table->start.line;
+    TRY(check_mark(source->path, points, error));
     if (source->rows == 0 && source->named)
         return BAD_INPUT(error, "%s has a header but no rows (if it is a row, give --no-header)",
                          source->path);

@@ -5,31 +5,52 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* FNV-1a, with the high bits folded in because a mask takes the low ones. */
-static uint64_t hash(const char *text, size_t length) {
-    uint64_t value = 0xcbf29ce484222325;
-    for (size_t i = 0; i < length; i++)
-        value = (value ^ (unsigned char)text[i]) * 0x100000001b3;
-    return value ^ value >> 32;
+#include "core/shuffle.h"
+
+/* A short text is known by its key and length, so finding it touches nothing but its slot. */
+typedef struct WordSlot {
+    uint64_t key;
+    uint32_t length;
+    int number; /* + 1, or 0 if the slot is free */
+} Slot;
+
+enum { KEY_BYTES = sizeof(uint64_t) };
+
+static uint64_t load(const char *bytes, size_t size) {
+    uint64_t value = 0;
+    memcpy(&value, bytes, size);
+    return value;
 }
 
-static bool spells(const char *word, const char *text, size_t length) {
-    size_t same = 0;
-    while (same < length && word[same] == text[same])
-        same++;
-    return same == length && !word[length];
+/* The loads overlap, so that they cover the text with few branches. */
+static uint64_t key_of(const char *text, size_t length) {
+    if (length < 4)
+        return length ? load(text, 1) ^ load(text + length / 2, 1) << 8 ^
+                            load(text + length - 1, 1) << 16
+                      : 0;
+    if (length <= KEY_BYTES)
+        return load(text, 4) ^ load(text + length - 4, 4) << 32;
+    uint64_t key = 0;
+    for (size_t at = 0; at + KEY_BYTES < length; at += KEY_BYTES)
+        key = scramble(key, load(text + at, KEY_BYTES));
+    return key ^ load(text + length - KEY_BYTES, KEY_BYTES);
 }
 
-static int *slot_of(const Words *set, const char *text, size_t length) {
+/* The slot that holds the text, or else a free one. No slot holds NULL. */
+static inline Slot *slot_of(const Words *set, Slot wanted, const char *text) {
     uint64_t mask = (uint64_t)set->slot_count - 1;
-    uint64_t at = hash(text, length) & mask;
-    while (set->slots[at] && !spells(set->words[set->slots[at] - 1], text, length))
-        at = (at + 1) & mask;
-    return &set->slots[at];
+    for (uint64_t at = scramble(wanted.key, wanted.length);; at++) {
+        Slot *slot = &set->slots[at & mask];
+        if (!slot->number || (slot->key == wanted.key && slot->length == wanted.length && text &&
+                              (wanted.length <= KEY_BYTES ||
+                               memcmp(set->words[slot->number - 1], text, wanted.length) == 0)))
+            return slot;
+    }
 }
 
 int words_find_text(const Words *set, const char *text, size_t length) {
-    return set->count ? *slot_of(set, text, length) - 1 : -1;
+    Slot wanted = {key_of(text, length), (uint32_t)length, 0};
+    return set->count ? slot_of(set, wanted, text)->number - 1 : -1;
 }
 
 int words_find(const Words *set, const char *word) {
@@ -37,32 +58,38 @@ int words_find(const Words *set, const char *word) {
 }
 
 static bool grow(Words *set, Arena *arena) {
-    int slots = set->slot_count ? 4 * set->slot_count : 16;
-    Words larger = {.words = TAKE(arena, const char *, slots / 2),
-                    .count = set->count,
-                    .slots = TAKE(arena, int, slots),
-                    .slot_count = slots};
-    if (!larger.words || !larger.slots)
+    int slots = set->slot_count ? 4 * set->slot_count : 32;
+    Words grown = {.words = TAKE(arena, const char *, slots / 2),
+                   .count = set->count,
+                   .slots = TAKE(arena, Slot, slots),
+                   .slot_count = slots};
+    if (!grown.words || !grown.slots)
         return false;
-    for (int i = 0; i < set->count; i++) {
-        larger.words[i] = set->words[i];
-        *slot_of(&larger, set->words[i], strlen(set->words[i])) = i + 1;
+    for (int s = 0; s < set->slot_count; s++) {
+        Slot slot = set->slots[s];
+        if (slot.number) {
+            grown.words[slot.number - 1] = set->words[slot.number - 1];
+            *slot_of(&grown, slot, NULL) = slot;
+        }
     }
-    *set = larger;
+    *set = grown;
     return true;
 }
 
 int words_add(Words *set, Arena *arena, const char *word) {
     if (set->count == set->slot_count / 2 && !grow(set, arena))
         return -1;
-    int *slot = slot_of(set, word, strlen(word));
-    if (*slot == 0) {
+    size_t length = strlen(word);
+    Slot wanted = {key_of(word, length), (uint32_t)length, set->count + 1};
+    Slot *slot = slot_of(set, wanted, word);
+    if (!slot->number) {
         set->words[set->count] = arena_text(arena, word);
         if (!set->words[set->count])
             return -1;
-        *slot = ++set->count;
+        set->count++;
+        *slot = wanted;
     }
-    return *slot - 1;
+    return slot->number - 1;
 }
 
 static int compare_words(const void *a, const void *b) {

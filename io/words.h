@@ -10,7 +10,7 @@
 typedef struct {
     const char **words;
     int count;
-    int *slots; /* a hash table of a word's number + 1 */
+    struct WordSlot *slots; /* a hash table */
     int slot_count;
 } Words;
 

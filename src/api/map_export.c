@@ -47,7 +47,7 @@ static marq_status open_listing(Listing *listing) {
     Sheet *sheet = &listing->sheet;
     Placement placement;
     TRY(choose_data(export, &listing->data));
-    TRY(matching_open(context, export->model, &listing->data, &export->settings, false, sheet,
+    TRY(matching_open(context, export->model, &listing->data, &export->settings, NEED_LINES, sheet,
                       &placement));
     sheet->weight_column = -1;
     TRY(coder_open(export->model, sheet, placement, &listing->coder, &context->error));

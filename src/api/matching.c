@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/columns.h"
+#include "io/words.h"
 
 /* A file without names is the training file, less its targets, its unused columns, or both. */
 typedef enum { KEEPS_TARGETS = 1, KEEPS_UNUSED = 2, LAYOUTS = 4 } Layout;
@@ -15,11 +16,13 @@ typedef struct {
     bool spares_targets; /* a closed loop can start without them */
     bool targets_apart;  /* in a labels file, or marked as such */
     Sheet *sheet;
-    Role *roles;            /* of the training file's columns */
-    int *places;            /* where each of those is in a layout, or -1 */
-    int asked;              /* the count of columns that `places` is for */
-    const Variable **texts; /* the variables that have categories */
-    int text_count;
+    Role *roles;        /* of the training file's columns */
+    int *places;        /* where each of those is in a layout, or -1 */
+    int asked;          /* the count of columns that `places` is for */
+    int ways;           /* in which that many fit */
+    Words texts;        /* the names of the variables that have categories */
+    bool *is_text;      /* whether each of the training file's columns is one of those */
+    int *origins;       /* for each place in a layout, the training file's column */
     const char **names; /* of the inputs */
 } Matcher;
 
@@ -28,6 +31,7 @@ static int lay_out(const Matcher *matcher, int layout) {
     for (int p = 0; p < matcher->model->file_columns; p++) {
         Role role = matcher->roles[p];
         bool kept = role == INPUT || layout & (role == TARGET ? KEEPS_TARGETS : KEEPS_UNUSED);
+        matcher->origins[count] = p;
         matcher->places[p] = kept ? count++ : -1;
     }
     return count;
@@ -56,28 +60,24 @@ static int fit_layout(Matcher *matcher, int columns) {
     }
     lay_out(matcher, chosen);
     matcher->asked = columns;
-    return ways;
+    return matcher->ways = ways;
 }
 
 static bool is_category(void *user, const char *name, int position, int columns, bool named) {
     Matcher *matcher = user;
-    bool by_name = named && matcher->model->named;
-    if (!by_name && matcher->asked != columns && fit_layout(matcher, columns) != 1)
-        memset(matcher->places, -1, matcher->model->file_columns * sizeof *matcher->places);
-    for (int i = 0; i < matcher->text_count; i++) {
-        const Variable *variable = matcher->texts[i];
-        if (by_name ? strcmp(variable->name, name) == 0
-                    : matcher->places[variable->position] == position)
-            return true;
-    }
-    return false;
+    if (named && matcher->model->named)
+        return words_find(&matcher->texts, name) >= 0;
+    int ways = matcher->asked == columns ? matcher->ways : fit_layout(matcher, columns);
+    return ways == 1 && matcher->is_text[matcher->origins[position]];
 }
 
 static void enrol(Matcher *matcher, const Variable *variables, int count, Role role) {
     for (int i = 0; i < count; i++) {
         matcher->roles[variables[i].position] = role;
-        if (variables[i].category_count && (role == INPUT || matcher->with_targets))
-            matcher->texts[matcher->text_count++] = &variables[i];
+        if (variables[i].category_count && (role == INPUT || matcher->with_targets)) {
+            matcher->is_text[variables[i].position] = true;
+            (void)words_add(&matcher->texts, &matcher->sheet->arena, variables[i].name);
+        }
     }
 }
 
@@ -86,7 +86,8 @@ static marq_status prepare(Matcher *matcher, Placement *placement, Error *error)
     Arena *arena = &matcher->sheet->arena;
     matcher->roles = TAKE(arena, Role, model->file_columns);
     matcher->places = TAKE(arena, int, model->file_columns);
-    matcher->texts = TAKE(arena, const Variable *, model->input_count + 1);
+    matcher->origins = TAKE(arena, int, model->file_columns);
+    matcher->is_text = TAKE(arena, bool, model->file_columns);
     *placement =
         (Placement){.inputs = TAKE(arena, int, model->input_count),
                     .targets = TAKE(arena, int, larger(model->target_count, model_classes(model)))};
@@ -96,18 +97,28 @@ static marq_status prepare(Matcher *matcher, Placement *placement, Error *error)
         matcher->names[i] = model->inputs[i].name;
     enrol(matcher, model->inputs, model->input_count, INPUT);
     enrol(matcher, model->targets, model->target_count, TARGET);
-    return MARQ_OK;
+    return arena_check(arena, error);
 }
 
-/* Returns the first variable that has no column from `from` on, or NULL. */
-static const Variable *place_by_name(const Source *table, const Variable *variables, int count,
-                                     int from, int *places) {
-    for (int i = 0; i < count; i++) {
-        places[i] = columns_find(table, variables[i].name, i && !from ? places[i - 1] + 1 : from);
-        if (places[i] < from)
-            return &variables[i];
+/* Looks among the columns from `from` on. `*absent` is the first variable without one, or NULL. */
+static marq_status place_by_name(Sheet *sheet, const Variable *variables, int count, int from,
+                                 int *places, const Variable **absent, Error *error) {
+    const Source *table = &sheet->table;
+    Words names = {0};
+    int *columns = TAKE(&sheet->arena, int, table->column_count);
+    for (int c = from; columns && c < table->column_count; c++) {
+        int known = names.count;
+        if (words_add(&names, &sheet->arena, table->columns[c].name) == known)
+            columns[known] = c;
     }
-    return NULL;
+    TRY(arena_check(&sheet->arena, error));
+    *absent = NULL;
+    for (int i = count - 1; i >= 0; i--) {
+        int name = words_find(&names, variables[i].name);
+        places[i] = name < 0 ? -1 : columns[name];
+        *absent = name < 0 ? &variables[i] : *absent;
+    }
+    return MARQ_OK;
 }
 
 /* A name in another case is only pointed out, because T and t can be different things. */
@@ -149,8 +160,8 @@ static marq_status place_targets(const Matcher *matcher, const Source *table, bo
     const Model *model = matcher->model;
     const Variable *absent = model->targets;
     if (by_name || matcher->targets_apart)
-        absent = place_by_name(table, model->targets, model->target_count,
-                               matcher->sheet->first_label, placement->targets);
+        TRY(place_by_name(matcher->sheet, model->targets, model->target_count,
+                          matcher->sheet->first_label, placement->targets, &absent, error));
     if (absent && place_one_hot(model, table, placement))
         return MARQ_OK;
     if (absent && by_name && matcher->spares_targets && !matcher->targets_apart)
@@ -238,9 +249,10 @@ static marq_status place(Matcher *matcher, const Source *table, Placement *place
     bool by_name = names_apply(model, table);
     matcher->targets_apart =
         (by_name ? columns_marked(table) : columns_marked_in_origin(table)) > 0;
-    const Variable *absent =
-        by_name ? place_by_name(table, model->inputs, model->input_count, 0, placement->inputs)
-                : NULL;
+    const Variable *absent = NULL;
+    if (by_name)
+        TRY(place_by_name(matcher->sheet, model->inputs, model->input_count, 0, placement->inputs,
+                          &absent, error));
     if (absent)
         return refuse_absent(table, absent, "an input of the model", error);
     if (by_name && is_shifted(model, table, *placement))
@@ -300,8 +312,9 @@ static marq_status check_options(const Model *model, const marq_settings *settin
 }
 
 marq_status matching_open(marq_context *context, const Model *model, const marq_data *data,
-                          const marq_settings *settings, bool with_targets, Sheet *sheet,
+                          const marq_settings *settings, Need need, Sheet *sheet,
                           Placement *placement) {
+    bool with_targets = need == NEED_TARGETS;
     Matcher matcher = {model, with_targets || model->target_lags.count,
                        settings->closed_loop && !with_targets, data->labels != NULL,
                        .sheet = sheet};
@@ -310,7 +323,7 @@ marq_status matching_open(marq_context *context, const Model *model, const marq_
      * series. */
     Reading reading = {
         model_classes(model) > 0, is_category,
-        .user = &matcher,         .keeps_empty_rows = !with_targets || model_is_series(model),
+        .user = &matcher,         .keeps_empty_rows = need == NEED_LINES || model_is_series(model),
         .wanted = matcher.names,  .wanted_count = model->input_count};
     TRY(sheet_open(context, data, settings, reading, sheet));
     AGREE(context, place(&matcher, &sheet->table, placement, &context->error));

@@ -4,10 +4,14 @@
 
 #include "api/coder.h"
 
+/* The first two find the rows that training does. The last reads inputs alone, and also takes lines
+ * of delimiters for rows. */
+typedef enum { NEED_INPUTS, NEED_TARGETS, NEED_LINES } Need;
+
 /* Collective. Opens `data` and places the variables. Columns are matched by name where the model
  * and the data both have names, and else by position. Close the sheet after a failure too. */
 marq_status matching_open(marq_context *context, const Model *model, const marq_data *data,
-                          const marq_settings *settings, bool with_targets, Sheet *sheet,
+                          const marq_settings *settings, Need need, Sheet *sheet,
                           Placement *placement);
 
 #endif

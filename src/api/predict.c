@@ -86,6 +86,7 @@ static marq_status predict_block(void *user, Bytes *product) {
 static marq_status prediction_open(Prediction *prediction, const marq_data *data,
                                    const marq_settings *settings) {
     Stream *stream = &prediction->stream;
+    stream->lines_up = true;
     TRY(stream_open(stream, data, settings, false));
     prediction->width = stream->slope_count + marq_prediction_width(&stream->shown);
     return MARQ_OK;

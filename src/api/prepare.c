@@ -58,7 +58,7 @@ static marq_status open_for_given_model(Training *training, Placement *placement
         map_inherit_task(settings, training->data, training->model);
     marq_settings choice = *settings;
     const marq_data *data = saved_rows_redirect(&training->saved, training->data, &choice);
-    return matching_open(context, training->model, data, &choice, true, &training->sheet,
+    return matching_open(context, training->model, data, &choice, NEED_TARGETS, &training->sheet,
                          placement);
 }
 
@@ -76,8 +76,8 @@ static marq_status load_test_data(Training *training, const char *weights) {
     settings.ignore = settings.weights = settings.categories = NULL;
     settings.target = settings.test_data->labels ? settings.target : NULL;
     Placement placement;
-    TRY(matching_open(training->context, training->model, settings.test_data, &settings, true,
-                      &training->sheet, &placement));
+    TRY(matching_open(training->context, training->model, settings.test_data, &settings,
+                      NEED_TARGETS, &training->sheet, &placement));
     const Source *table = &training->sheet.table;
     if (weights && (table->named || table->column_count == training->model->file_columns))
         training->sheet.weight_column = columns_find(table, weights, 0);

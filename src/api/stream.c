@@ -73,7 +73,8 @@ static marq_status open_sheet(Stream *stream, const marq_data *data) {
                              ? "the map has no labels to score; train it with --target"
                              : "the model has only hidden layers, and no target to score; train "
                                "it on one with --init");
-    TRY(matching_open(context, model, data, settings, labelled, sheet, &stream->placement));
+    Need need = labelled ? NEED_TARGETS : stream->lines_up ? NEED_LINES : NEED_INPUTS;
+    TRY(matching_open(context, model, data, settings, need, sheet, &stream->placement));
     sheet->weight_column = stream->with_targets ? sheet->weight_column : -1;
     if (sheet->source)
         sheet->first = 0, sheet->count = sheet->table.rows;

@@ -15,6 +15,7 @@ typedef struct {
     marq_model shown; /* whose outputs are wanted: the model, or its first layers */
     marq_settings settings;
     bool with_targets; /* to be scored */
+    bool lines_up;     /* set before it is opened, if its rows are to be laid beside the file's */
     Arena arena;
     Sheet sheet;
     Placement placement;

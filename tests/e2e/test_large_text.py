@@ -51,6 +51,27 @@ def test_a_late_fault_leaves_the_old_output():
     assert sorted(os.listdir()) == ["t.csv", "t.h5"]
 
 
+def test_numbers_are_not_taken_for_the_categories_of_a_sample():
+    cells = [""] * 9000 + ["2e9"] + [""] * 1000 + ["word"] * 2000
+    Path("t.csv").write_text("a,b,y\n" + "".join(f"1,{cell:500},2\n" for cell in cells))
+    refused("convert t.csv -o t.h5", "line 10003", "'word'")
+
+
+def test_a_quoted_cell_may_fill_many_pieces():
+    start = 'a,remark,y\n1,"' + "3,4,5\r\n" * 150_000
+    Path("t.csv").write_text(start)
+    refused("inspect t.csv", "line 2:", "quote")
+    Path("t.csv").write_text(start + '",2\n' + "6,x,7\n" * 9 + "oops,x,9\n" + "6,x,7\n" * 20)
+    refused("convert t.csv -o t.h5", "line 150012", "'oops'")
+
+
+def test_a_late_point_between_semicolons_is_doubted():
+    text = "a;y\n" + "1;2\n" * 70_000 + "1.234;5\n"
+    refused("inspect -", "line 70002", "'1.234'", "--decimal", stdin=text)
+    run("convert - -o t.h5", stdin=text + "1;2\n" * 70_000 + "1;0.5\n")
+    assert stored("t.h5", "inputs").max() == 1.234
+
+
 def test_ranks_read_what_one_does():
     write_table({5000: "# remark\r\n", 11_000: "1,south,,2\r\n"})
     notes = run("convert t.csv -o t.h5").stderr

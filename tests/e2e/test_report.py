@@ -246,6 +246,12 @@ def test_rows_that_are_gone_or_changed_are_not_passed_off(plant):
     assert "has changed" in used("moved/m.h5")[1]
 
 
+def test_lines_of_delimiters_are_no_rows_to_a_stack(plant):
+    write_csv("t.csv", [*plant[:10], [""] * 4, *plant[10:30]], "a,b,c,y")
+    train("t.csv --target none --pretrain cd:1 --validation 0 -o m.h5")
+    assert result("report m.h5 -o page.html")["rows"] == {"train": 30}
+
+
 def test_the_training_file_is_read_as_it_was(plant):
     Path("x.txt").write_text("".join(f"{a}|{b}|-9\n{b}|{a}|{c}\n" for a, b, c in plant[:60, :3]))
     write_csv("y.txt", plant[:, 3:])
