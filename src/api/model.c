@@ -156,8 +156,6 @@ void model_describe(const Model *model, json_t *object) {
 }
 
 static marq_status load_file(const char *path, marq_model *model, Error *error) {
-    if (!model)
-        return FAILURE(error, "out of memory");
     Error cause;
     marq_status status = model_file_read(path, &model->core, &cause);
     if (status != MARQ_OK) {
@@ -169,6 +167,8 @@ static marq_status load_file(const char *path, marq_model *model, Error *error) 
 }
 
 static marq_status load(const char *path, marq_model *model, Error *error) {
+    if (!model)
+        return FAILURE(error, "out of memory");
     struct stat about;
     if (stat(path, &about) != 0 || !S_ISDIR(about.st_mode))
         return load_file(path, model, error);
@@ -187,7 +187,7 @@ marq_status marq_load(marq_context *context, const char *path, marq_model **mode
     if (status != MARQ_OK) {
         marq_free(*model);
         *model = NULL;
-    } else if ((*model)->core.unfinished) {
+    } else if (*model && (*model)->core.unfinished) {
         context_note(context,
                      "%s is the checkpoint of an unfinished run, with its best model so far", path);
     }

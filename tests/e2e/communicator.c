@@ -53,17 +53,19 @@ static void groups_train_apart(void **state) {
     marq_close(context);
 }
 
+static marq_iteration last;
+
 static bool round_upwards_on_rank_1(void *context, const marq_iteration *iteration) {
-    (void)iteration;
+    last = *iteration;
     return marq_rank(context) == 1 && fesetround(FE_UPWARD) != 0;
 }
 
 /* As ranks on different models of GPU do. */
-static void ranks_that_round_differently_get_one_model(void **state) {
+static void ranks_that_round_differently_keep_in_step(void **state) {
     (void)state;
     marq_context *context = NULL;
     assert_int_equal(marq_open(&context, false), MARQ_OK);
-    double x[ROWS], y[ROWS], one = 1, own = NAN;
+    double x[ROWS], y[ROWS], one = 1;
     for (int n = 0; n < ROWS; n++)
         y[n] = cos(3 * (x[n] = sin(n + ROWS * marq_rank(context))));
     marq_data data = {.rows = ROWS, .input_count = 1, .target_count = 1, .inputs = x, .targets = y};
@@ -77,10 +79,11 @@ static void ranks_that_round_differently_get_one_model(void **state) {
         marq_model *model = NULL;
         assert_int_equal(marq_train(context, &data, &settings, &model, NULL), MARQ_OK);
         assert_int_equal(fesetround(FE_TONEAREST), 0);
-        assert_int_equal(marq_predict(context, model, &probe, NULL, &own), MARQ_OK);
-        double first = own;
-        MPI_Bcast(&first, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-        assert_true(own == first);
+        double own[] = {NAN, last.loss, last.gradient, last.damping}, first[4];
+        assert_int_equal(marq_predict(context, model, &probe, NULL, own), MARQ_OK);
+        MPI_Bcast(memcpy(first, own, sizeof own), 4, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+        assert_true(own[1] < 1);
+        assert_memory_equal(own, first, sizeof own);
         marq_free(model);
     }
     marq_close(context);
@@ -99,7 +102,7 @@ int main(void) {
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     const struct CMUnitTest tests[] = {cmocka_unit_test(groups_train_apart),
-                                       cmocka_unit_test(ranks_that_round_differently_get_one_model),
+                                       cmocka_unit_test(ranks_that_round_differently_keep_in_step),
                                        cmocka_unit_test(no_communicator_is_refused)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     MPI_Finalize();
