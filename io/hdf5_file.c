@@ -1,5 +1,6 @@
 #include "io/hdf5_file.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "io/lzf.h"
@@ -87,7 +88,9 @@ marq_status hdf5_open(Hdf5 *h5, const char *path, Error *error) {
 }
 
 marq_status hdf5_unreadable(const Hdf5 *h5, const char *name, Error *error) {
-    return BAD_INPUT(error, "%s: cannot read '%s': the file is damaged", h5->path, name);
+    /* Damage too can make HDF5 ask for more memory than there is. */
+    return BAD_INPUT(error, "%s: cannot read '%s': %sthe file is damaged", h5->path, name,
+                     errno == ENOMEM ? "memory ran out, or " : "");
 }
 
 static marq_status too_large(const Hdf5 *h5, const Array *array, Error *error) {

@@ -267,11 +267,28 @@ static void write_state(Hdf5 *h5, const Snapshot *state) {
 /* The image is HDF5's own memory. H5Fget_file_image would copy it while the file is open, and in
  * HDF5 1.10 it leaves a wrong checksum in the copy's superblock. */
 static void *grow_image(void *bytes, size_t size, H5FD_file_image_op_t step, void *image) {
-    (void)step;
-    char *grown = realloc(bytes, size);
+    (void)bytes, (void)step;
+    FileImage *held = image;
+    if (size <= held->room)
+        return held->bytes;
+    char *grown = realloc(held->bytes, size);
     if (grown)
-        *(FileImage *)image = (FileImage){.bytes = grown, .room = size};
+        *held = (FileImage){.bytes = grown, .room = size};
     return grown;
+}
+
+/* HDF5 cannot close a file that has failed to grow, and then crashes as the process exits. So the
+ * room for the large arrays is taken first. */
+static bool reserve_image(const Model *model, const Snapshot *state, FileImage *image) {
+    size_t bytes = 2 * (size_t)GROWTH;
+    if (model)
+        bytes += model->history_count * sizeof *model->history +
+                 model_value_count(model) * larger(1, model->member_count) * sizeof(double);
+    if (model && model_is_map(model))
+        bytes += 3 * sizeof(double) * lattice_nodes(model->map.lattice);
+    for (const SnapshotField *field = state ? state->fields : NULL; field; field = field->next)
+        bytes += field->count * sizeof *field->values;
+    return grow_image(NULL, bytes, H5FD_FILE_IMAGE_OP_NO_OP, image) != NULL;
 }
 
 static herr_t keep_image(void *bytes, H5FD_file_image_op_t step, void *image) {
@@ -317,7 +334,7 @@ static bool build_image(Hdf5 *h5, const Model *model, const Snapshot *state, Fil
 bool model_file_image(const Model *model, const Snapshot *state, FileImage *image) {
     Hdf5 h5 = {0};
     hdf5_enter(&h5);
-    bool built = build_image(&h5, model, state, image);
+    bool built = reserve_image(model, state, image) && build_image(&h5, model, state, image);
     hdf5_leave(&h5);
     return built;
 }

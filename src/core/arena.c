@@ -1,5 +1,6 @@
 #include "core/arena.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,7 +50,8 @@ const char *arena_format(Arena *arena, const char *format, ...) {
 
 marq_status arena_check(const Arena *arena, Error *error) {
     if (arena->refused != 0)
-        return FAILURE(error, "out of memory: could not allocate %.0f MB", arena->refused / 1e6);
+        return FAILURE(error, "out of memory: could not allocate %.0f MB",
+                       ceil(arena->refused / 1e6));
     return MARQ_OK;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,11 @@ marq_status pager_take(Pager *pager, int64_t rows, size_t row_bytes, double **ar
                           pager->arrays};
     pager->arrays = paged;
     int cause = map_file(paged, pager->folder);
+    if (cause == ENOMEM)
+        return FAILURE(error,
+                       "out of memory: %.0f MB of rows exceed the address space; raise ulimit -v, "
+                       "or use more ranks",
+                       ceil((double)paged->bytes / 1e6));
     if (cause != 0)
         return FAILURE(error,
                        "the rows do not fit in memory, and %.0f MB of them cannot be kept in %s: "

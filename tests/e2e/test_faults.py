@@ -17,7 +17,7 @@ from launching import (
     saved_iterations,
     training,
 )
-from support import command, environment, refused, regression, run, write_h5
+from support import SANITIZED, command, environment, refused, regression, run, write_h5
 
 ON_CPU, ON_GPU = f"{ENDLESS} --device cpu", f"{ENDLESS} --device gpu"
 ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -119,6 +119,19 @@ def test_a_rank_that_runs_out_of_memory_ends_the_job():
     line = f"train {ON_CPU} --hidden 3200,3200 --overwrite"
     refused(line, "out of memory", status=1, ranks=2, wrapper=["sh", "-c", limit, "sh"])
     assert Path("model.h5").read_bytes() == saved
+
+
+@pytest.mark.skipif(not SLOW or SANITIZED, reason="many runs, under limits that ASan exceeds")
+def test_memory_may_run_out_at_any_stage_of_a_checkpoint():
+    line = "train data.h5 --device cpu --threads 1 --method adam --hidden 1500,1500 -o m.h5"
+    statuses = set()
+    for megabytes in range(100, 520, 15):
+        limited = ["sh", "-c", f'ulimit -v {megabytes}000 && exec "$@"', "sh"]
+        done = run(f"{line} --overwrite --wall-time 1e-9", status=None, wrapper=limited)
+        [message] = messages(done.stderr)
+        assert done.returncode == 75 or "memory" in message
+        statuses.add(done.returncode)
+    assert {1, 75} <= statuses <= {1, 2, 75}
 
 
 @pytest.mark.gpu
