@@ -86,15 +86,15 @@ DEVICE void finish_copies() {
 #endif
 }
 
-/* From global to shared memory, as part of a batch. */
-DEVICE void start_wide_copy(double2 *to, const double2 *from) {
+/* From global to shared memory, as part of a batch; zeros unless `wanted`. */
+DEVICE void start_wide_copy(double2 *to, const double2 *from, bool wanted = true) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
-        "l"(from)
-        : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                     (unsigned)__cvta_generic_to_shared(to)),
+                 "l"(from), "r"(wanted ? 16 : 0)
+                 : "memory");
 #else
-    *to = *from;
+    *to = wanted ? *from : double2{0, 0};
 #endif
 }
 

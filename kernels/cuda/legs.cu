@@ -23,12 +23,11 @@ void plan_legs(const Gpu *gpu, Supply *supply, Work *work) {
     LegPlan *plan = &work->legs;
     double seconds = row_seconds(&gpu->backend.rates, fit);
     bool is_long = !fit->crowded && (double)fit->train.count * seconds > LONG_SECONDS;
-    int64_t limits[] = {
-        layered_rows(gpu, fit), fit->streaming.leg_rows,
-        is_long ? pieces((int64_t)ceil(LEG_SECONDS / seconds), TILE_ROWS) * TILE_ROWS : 0};
-    for (int64_t limit : limits)
-        plan->rows = limit && (!plan->rows || limit < plan->rows) ? limit : plan->rows;
-    plan->layered = limits[0] > 0;
+    if (is_long)
+        plan->rows = pieces((int64_t)ceil(LEG_SECONDS / seconds), TILE_ROWS) * TILE_ROWS;
+    if (fit->streaming.leg_rows)
+        plan->rows =
+            is_long ? smaller(plan->rows, fit->streaming.leg_rows) : fit->streaming.leg_rows;
     if (plan->rows == 0)
         return;
     plan->works = take<Work>(supply, BAYS);

@@ -1,5 +1,5 @@
-/* A pass over a lone fit's rows, a leg at a time: because they stream from the host, because the
- * host could not give up within so long a launch, or because the pass is layered. Kernels see a leg
+/* A pass over a lone fit's rows, a leg at a time: because they stream from the host, or because the
+ * host could not give up within so long a launch. Kernels see a leg
  * as a set of its own, whose fit has just those rows, and their sums add up from leg to leg. */
 #ifndef MARQ_CUDA_LEGS_CUH
 #define MARQ_CUDA_LEGS_CUH

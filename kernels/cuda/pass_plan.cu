@@ -47,8 +47,7 @@ void plan_passes(const Gpu *gpu, Supply *supply, Work *work) {
     PassPlan *plan = &work->pass;
     plan_tile_memory(gpu, supply, work);
     plan->parts = plan->blocks;
-    if (work->legs.layered)
-        plan_layered(supply, work);
+    plan_layered(gpu, supply, work);
     plan->partials = supply_vector(supply, (int64_t)plan->parts * plan->partial_size);
     if (!is_factored(fit))
         return;
@@ -60,5 +59,5 @@ void plan_passes(const Gpu *gpu, Supply *supply, Work *work) {
     plan->chunk_rows = tiles * TILE_ROWS;
     plan->factors = supply_vector(supply, tiles * tile_factors);
     plan->keeps_trials = fit->follows_trials && fit->system == SYSTEM_NORMAL && !work->legs.rows &&
-                         fit->train.count <= plan->chunk_rows;
+                         !work->layered.rows && fit->train.count <= plan->chunk_rows;
 }

@@ -266,11 +266,17 @@ void run_factors(FitSet *set, int64_t chunk) {
         launch_pass(set, kernel_for(OP_NORMAL_MATRIX), chunk);
 }
 
+static Route route_of(const FitSet *set, Operation operation) {
+    if (operation == OP_SCORE || operation == OP_EVALUATE)
+        return ALL_ROWS;
+    return operation == OP_BEND && set->host->fit.system == SYSTEM_DUAL ? NO_ROWS : TRAINING_ROWS;
+}
+
 static void launch_leg(const Leg *leg, Operation operation, int64_t chunk) {
     bool keeps = operation == OP_SCORE &&
                  greatest(leg->set, [](const Work *work) { return work->pass.keeps_trials; });
-    if (leg->cut && leg->set->host->legs.layered)
-        run_layered(leg->set, operation);
+    if (leg->set->host->layered.rows && route_of(leg->set, operation) != NO_ROWS)
+        run_layered(leg->set, operation, chunk);
     else
         launch_pass(leg->set, keeps ? scoring<FACTORS>() : kernel_for(operation), chunk);
 }
@@ -282,12 +288,6 @@ static void run_survey(const Leg *leg, int64_t *turn) {
         launch_leg(leg, OP_SURVEY, chunk);
         collect_drawn(leg->set, chunk, (*turn)++, leg->first);
     }
-}
-
-static Route route_of(const FitSet *set, Operation operation) {
-    if (operation == OP_SCORE || operation == OP_EVALUATE)
-        return ALL_ROWS;
-    return operation == OP_BEND && set->host->fit.system == SYSTEM_DUAL ? NO_ROWS : TRAINING_ROWS;
 }
 
 void run_pass(FitSet *set, Operation operation) {

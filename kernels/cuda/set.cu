@@ -81,8 +81,9 @@ static marq_status open_set(Backend *backend, const Fit *fits, int count, FitSet
     }
     if (count == 1 && set->host->legs.rows)
         check(set->gpu, cudaMallocHost(&set->leg_works, BAYS * sizeof(Work)));
-    if (set->leg_works && set->host->legs.layered)
-        load_layered(set);
+    if (greatest(set, [](const Work *work) { return work->layered.rows; }) &&
+        note_failure(set->gpu, count > 1, "the GPU", "a wide fit needs a set of its own"))
+        load_layered(set->gpu);
     return gpu_status(set->gpu, error);
 }
 

@@ -58,15 +58,14 @@ struct SolvePlan {
 struct LegPlan {
     int64_t rows;       /* 0 if a pass takes all rows at once */
     struct Work *works; /* one for each bay */
-    bool layered;       /* a leg is the tile of layered.cu */
     Belt belt;
     int64_t sent[2]; /* how many legs have been, of the validation and the training rows */
 };
 
 struct LayeredPlan {
     double *tile;
-    int stride;
-    Score *row_sums; /* for each block, and 0 between legs */
+    int rows, stride; /* no rows if the fused passes are quicker */
+    Score *row_sums;  /* for each block, and 0 between passes */
 };
 
 /* For a fit whose rules take several blocks; see rule_team.cuh. */
@@ -132,11 +131,10 @@ void run_factors(FitSet *set, int64_t chunk);
 marq_status predict(Backend *backend, const Network *network, const double *weights,
                     const double *inputs, int64_t count, double *outputs, Error *error);
 
-/* layered.cu. The first gives the rows of a tile, or 0 if the fused passes are quicker. */
-int64_t layered_rows(const Gpu *gpu, const Fit *fit);
-void plan_layered(Supply *supply, Work *work);
-void load_layered(FitSet *set);
-void run_layered(FitSet *leg, Operation operation);
+/* layered/passes.cu, for a set of one */
+void plan_layered(const Gpu *gpu, Supply *supply, Work *work);
+void load_layered(Gpu *gpu);
+void run_layered(FitSet *set, Operation operation, int64_t chunk);
 
 /* sample.cu */
 constexpr int SURVEY_ROWS = 1 << 21;

@@ -80,16 +80,16 @@ ENGINE_TEST(backpropagation, 120)
 ENGINE_TEST(contrast, 50)
 ENGINE_TEST(autoencoder, 50)
 
-/* A GPU that is said to be slow takes the paths of large problems: passes in legs, and layered ones
- * if only its fused passes are slow. */
-static void try_slow_gpu(void **state, bool layered) {
-    Check *checks[] = {check_scores,   check_gradient,      check_evaluation, check_product,
-                       check_diagonal, check_normal_matrix, check_sample};
+/* Skips the test on a CPU. */
+static Rates *gpu_rates(void **state) {
     if (!on_gpu)
         skip();
-    Rates *rates = &(*(Backend **)*state)->rates;
-    rates->pass_rate = layered ? 5e5 : 5e4;
-    rates->matrix_rate = layered ? rates->matrix_rate : 1e4;
+    return &(*(Backend **)*state)->rates;
+}
+
+static void try_passes(void **state) {
+    Check *checks[] = {check_scores,   check_gradient,      check_evaluation, check_product,
+                       check_diagonal, check_normal_matrix, check_sample};
     for (int seed = 0; seed < FEW_SEEDS; seed++) {
         Problem problem;
         problem_random(&problem, seed);
@@ -97,23 +97,31 @@ static void try_slow_gpu(void **state, bool layered) {
             checks[i](*state, &problem);
         problem_free(&problem);
     }
-    rates->pass_rate *= 10;
+}
+
+/* A GPU that is said to be slow takes the paths of large problems: passes in legs, and layered ones
+ * if only its fused passes are slow. */
+static void test_passes_in_legs(void **state) {
+    Rates *rates = gpu_rates(state);
+    rates->pass_rate = 5e4;
+    rates->matrix_rate = 1e2;
+    try_passes(state);
+    rates->pass_rate = 5e5;
     test_geodesic_acceleration(state);
 }
 
-static void test_passes_in_legs(void **state) {
-    try_slow_gpu(state, false);
+static void test_layered_passes(void **state) {
+    gpu_rates(state)->pass_rate = 5e6;
+    try_passes(state);
+    test_geodesic_acceleration(state);
     test_gamma(state);
 }
 
-static void test_layered_passes(void **state) {
-    try_slow_gpu(state, true);
-}
-
-static void large_layered_streaming(void **state) {
-    if (!on_gpu)
-        skip();
-    (*(Backend **)*state)->rates.pass_rate = 5e6;
+static void large_layered_passes(void **state) {
+    Rates *rates = gpu_rates(state);
+    rates->pass_rate = 1e11;
+    check_wide_passes(*state);
+    rates->pass_rate = 5e5;
     check_streaming(*state, 1);
 }
 
@@ -148,6 +156,12 @@ static void large_widths(void **state) {
               (Check *[]){check_predictions, check_scores, check_gradient, check_evaluation,
                           check_product, check_diagonal, check_dual_matrix, check_dual_solve,
                           NULL});
+}
+
+/* Their tiles do not fit in shared memory. */
+static void large_fused_widths(void **state) {
+    gpu_rates(state)->pass_rate = 1e20;
+    large_widths(state);
 }
 
 static void large_orders(void **state) {
@@ -223,10 +237,11 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_map_repeats),
                                           TEST(large_map_winners),
                                           TEST(large_map_repeats),
-                                          TEST(large_layered_streaming),
+                                          TEST(large_layered_passes),
                                           TEST(test_rules_of_many_weights),
                                           TEST(large_pair_blocks),
                                           TEST(large_widths),
+                                          TEST(large_fused_widths),
                                           TEST(large_orders),
                                           TEST(large_row_counts)};
 

@@ -66,6 +66,19 @@ void test_rules_of_many_weights(void **state) {
     problem_free(&problem);
 }
 
+/* A GPU's layered passes cut their products by the rows, and take several tiles of the most. */
+void check_wide_passes(Backend *const *backends) {
+    static const int64_t rows[] = {1500, 9000, 40000};
+    for (int i = 0; i < COUNT(rows); i++) {
+        Problem problem;
+        problem_without_reference(&problem, (int64_t[]){150, 200, 129, 2, 0}, rows[i]);
+        check_method(backends, &problem, MARQ_SCG, SYSTEM_NONE);
+        if (i < 2)
+            check_method(backends, &problem, MARQ_LM, SYSTEM_DIAGONAL);
+        problem_free(&problem);
+    }
+}
+
 static double first_gamma(Backend *backend, Problem *problem, System system, uint64_t seed,
                           double *decay) {
     Run run;

@@ -207,7 +207,7 @@ void problem_wide(Problem *problem, int seed, const int64_t *given_widths, int64
     draw_data(problem, rows, weighted, 0.2 * draw_below(problem, 2));
 }
 
-void problem_shaped(Problem *problem, const int64_t *widths, int64_t rows) {
+static void shape(Problem *problem, const int64_t *widths) {
     *problem = (Problem){0};
     Activation activations[MAX_LAYERS];
     int depth = 0;
@@ -217,7 +217,16 @@ void problem_shaped(Problem *problem, const int64_t *widths, int64_t rows) {
     assert_ok(
         network_init(&problem->network, depth, widths, activations, MARQ_SQUARED_ERROR, &error),
         &error);
+}
+
+void problem_shaped(Problem *problem, const int64_t *widths, int64_t rows) {
+    shape(problem, widths);
     fill(problem, rows, rows > 1, 0);
+}
+
+void problem_without_reference(Problem *problem, const int64_t *widths, int64_t rows) {
+    shape(problem, widths);
+    draw_data(problem, rows, true, 0);
 }
 
 void problem_free(Problem *problem) {

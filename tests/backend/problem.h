@@ -25,6 +25,8 @@ void problem_random(Problem *problem, int seed);
 void problem_shaped(Problem *problem, const int64_t *widths, int64_t rows);
 /* As problem_random, but of this shape, and with `weights` as its only vector and no Jacobian. */
 void problem_wide(Problem *problem, int seed, const int64_t *widths, int64_t rows);
+/* For sizes whose Jacobian would not fit. */
+void problem_without_reference(Problem *problem, const int64_t *widths, int64_t rows);
 void problem_free(Problem *problem);
 
 /* Zeroed, and freed with the problem. */

@@ -59,6 +59,7 @@ void test_divergence_keeps_the_best_weights(void **state);
 void test_gradient_methods_agree(void **state);
 void test_rules_of_many_weights(void **state);
 void test_gamma(void **state);
+void check_wide_passes(Backend *const *backends);
 void check_streaming(Backend *const *backends, int problems);
 void test_streamed_rows(void **state);
 void test_giving_up(void **state);

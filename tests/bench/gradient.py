@@ -11,8 +11,6 @@ Options after `--` go to `marq train`. Other work on the machine disturbs the ti
 from __future__ import annotations
 
 import argparse
-import ctypes
-import ctypes.util
 import importlib
 import sys
 import tempfile
@@ -20,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
+from fann import open_fann, training_rows
 from lm import (
     Result,
     Workload,
@@ -34,7 +33,6 @@ from lm import (
 )
 
 SHAPES = {"gradient-magic": "19020:10-25-1", "gradient-deep": "1000000:16-64-64-1"}
-FANN_LINEAR, FANN_TANH, FANN_RPROP = 0, 5, 2
 
 
 def is_short(workload: Workload) -> bool:
@@ -64,22 +62,10 @@ def time_torch(yardstick: ModuleType, workload: Workload, iterations: int, devic
 
 
 def time_fann(yardstick: ModuleType, workload: Workload, iterations: int, device: str) -> float:
-    path = ctypes.util.find_library("doublefann")
-    if not path or device != "cpu":
-        raise RuntimeError("it needs libdoublefann and --device cpu")
-    fann = ctypes.CDLL(path)
-    fann.fann_create_standard_array.restype = fann.fann_create_train.restype = ctypes.c_void_p
-    widths, rows = workload.widths, workload.rows
-    shape = (ctypes.c_uint * len(widths))(*widths)
-    network = ctypes.c_void_p(fann.fann_create_standard_array(len(widths), shape))
-    fann.fann_set_activation_function_hidden(network, FANN_TANH)
-    fann.fann_set_activation_function_output(network, FANN_LINEAR)
-    fann.fann_set_training_algorithm(network, FANN_RPROP)
-    data = ctypes.c_void_p(fann.fann_create_train(rows, widths[0], widths[-1]))
-    # Words 5 and 6 of struct fann_train_data point to the rows, which lie end to end.
-    words = ctypes.cast(data, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))
-    for word, array in enumerate(yardstick.problem(rows, widths)[:2], 5):
-        ctypes.memmove(words[word][0], array.ctypes.data, array.nbytes)
+    if device != "cpu":
+        raise RuntimeError("it needs --device cpu")
+    fann, network = open_fann(workload.widths)
+    data = training_rows(fann, *yardstick.problem(workload.rows, workload.widths)[:2])
 
     def run() -> None:
         for _ in range(iterations):

@@ -90,7 +90,7 @@ def gradient_cell(workload: Workload, data: Path, options: argparse.Namespace, m
 
 
 def device_cell(workload: Workload, data: Path, options: argparse.Namespace) -> str:
-    runs = {}
+    runs: dict[str, Result] = {}
     for device in "auto", "cpu", "gpu":
         other = copy.copy(options)
         other.device = device

@@ -8,15 +8,17 @@ and three times that in memory.
 """
 
 import argparse
+import importlib
 import json
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-import h5py
 import numpy as np
-import torch
+from lm import Result
+
+h5py, torch = map(importlib.import_module, ["h5py", "torch"])
 
 INPUTS = 24
 # The options, and how many bytes of a row an iteration sends at the least.
@@ -34,7 +36,7 @@ CASES = {
 }
 
 
-def write_rows(path, rows):
+def write_rows(path: Path, rows: int) -> None:
     with h5py.File(path, "w") as file:
         inputs = file.create_dataset("inputs", (rows, INPUTS), "f4")
         targets = file.create_dataset("targets", (rows,), "f4")
@@ -46,7 +48,7 @@ def write_rows(path, rows):
             targets[first : first + len(x)] = y.cpu().numpy()
 
 
-def link_rate():
+def link_rate() -> float:
     host = torch.empty(1 << 30, dtype=torch.uint8, pin_memory=True)
     device = host.cuda()
     seconds = []
@@ -58,20 +60,28 @@ def link_rate():
     return len(host) / min(seconds)
 
 
-def run(marq, path, options):
+def run(marq: str, path: Path, options: str) -> Result:
+    """The JSON, and as `gpu_bytes` the most of the GPU's memory that the process was seen with."""
     command, *rest = options.split()
     line = [marq, command, str(path), *rest, "--device", "gpu", "--json", "--quiet"]
-    return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
+    free = [torch.cuda.mem_get_info()[0]]
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(line, stdout=output)
+        while process.poll() is None:
+            free.append(torch.cuda.mem_get_info()[0])
+            time.sleep(0.2)
+        output.seek(0)
+        return {**json.load(output), "gpu_bytes": free[0] - min(free)}
 
 
-def passes(result):
+def passes(result: Result) -> int:
     """Over all rows: lm scores the start and each trial, and linearises once an iteration."""
     if result.get("method") == "lm":
-        return 1 + result["trials"] + result["iterations"]
-    return result["iterations"] + (result.get("method") == "rprop")
+        return int(1 + result["trials"] + result["iterations"])
+    return int(result["iterations"]) + (result.get("method") == "rprop")
 
 
-def compare(name, path, arguments, link):
+def compare(name: str, path: Path, arguments: argparse.Namespace, link: float) -> None:
     options, row_bytes = CASES[name]
     resident = run(arguments.marq, path, options)
     streamed = run(arguments.marq, path, f"{options} --memory {arguments.memory}")
@@ -86,12 +96,13 @@ def compare(name, path, arguments, link):
         f"{name}: resident {rates[0]:.1f} GB/s, streamed {rates[1]:.1f} GB/s, "
         f"{rates[1] / min(rates[0], link / 1e9):.0%} of the bound; "
         f"whole runs {resident['seconds']:.1f} and {streamed['seconds']:.1f} s; "
+        f"{streamed['gpu_bytes'] / 2**20:.0f} MB of the GPU; "
         f"input {streamed['time']['input']:.1f} s; {figure} {streamed['train'][figure]:.4f}",
         flush=True,
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--marq", default="build/marq")
     parser.add_argument("--rows", type=int, default=100_000_000)
