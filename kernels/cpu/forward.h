@@ -11,13 +11,15 @@ typedef struct Forward {
     double *scratch;    /* forward_scratch numbers, aligned to a line */
     double *packed;     /* what `pack` made of the weights, or NULL */
     /* ForwardLoops.row, or a faster one that `pack` chose. */
-    const double *(*row)(const struct Forward *, const double *inputs);
+    const double *(*row)(struct Forward *, const double *inputs);
+    bool saw_gaps; /* `row` sets it at an input that is NaN or infinite */
 } Forward;
 
 /* For one row, a layer with few inputs is faster transposed, because its sums then need no adding
- * across a vector. The others use the model's own weights, which threads share. */
+ * across a vector, and the first then needs no scaling either. The others use the model's own
+ * weights, which threads share. */
 static inline bool layer_is_packed(const Layer *layer) {
-    return layer->inputs <= (layer->outputs > 2 ? 64 : LINE);
+    return layer->inputs <= (layer->outputs > 2 || layer->first_weight == 0 ? 64 : 12);
 }
 
 static inline int64_t layer_packed_size(const Layer *layer) {
@@ -56,7 +58,7 @@ struct ForwardLoops {
     void (*pack)(Forward *);
     /* Both give the network's own outputs. Those of `row` lie in the scratch, and `rows` returns
      * whether all its inputs were finite. */
-    const double *(*row)(const Forward *, const double *inputs);
+    const double *(*row)(Forward *, const double *inputs);
     bool (*rows)(const Forward *, const double *inputs, int64_t count, double *outputs);
     /* After `row`: the derivatives of one output by the scaled inputs, also in the scratch. */
     const double *(*slopes)(const Forward *, int output);

@@ -93,6 +93,6 @@ marq_status predictor_run(Predictor *predictor, const RowSet *rows, Error *error
 }
 
 void predictor_add_member(Predictor *predictor, int m, const double *inputs) {
-    const Forward *member = &predictor->members[m];
+    Forward *member = &predictor->members[m];
     add_member(predictor, m, member->row(member, inputs), 1);
 }

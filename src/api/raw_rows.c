@@ -13,7 +13,8 @@ struct marq_predictor {
     RawInputs inputs;
     Decoder decoder;
     Predictor predictor;
-    double *coded; /* predictor.capacity rows; NULL if a raw row is already coded */
+    double *coded;  /* predictor.capacity rows; NULL if a raw row is already coded */
+    Forward *plain; /* the only network, if its rows need no coding */
     Slopes slopes;
     Replica ruler; /* a map's measure of distance */
     Arena arena;
@@ -65,6 +66,8 @@ static marq_status open_network(marq_predictor *predictor, int64_t rows) {
     TRY(predictor_open(&predictor->predictor, model, NULL, rows, arena, &predictor->error));
     TRY(predictor_pack(&predictor->predictor, arena, &predictor->error));
     predictor->decoder = decoder_for(model);
+    if (!predictor->coded && !model->member_count)
+        predictor->plain = predictor->predictor.members;
     predictor->slopes = (Slopes){predictor->predictor, .inputs = predictor->inputs};
     return MARQ_OK;
 }
@@ -172,8 +175,8 @@ static marq_status match_row(marq_predictor *predictor, int64_t row, const doubl
     return MARQ_OK;
 }
 
-static inline marq_status predict_row(marq_predictor *predictor, int64_t row, const double *inputs,
-                                      double *outputs) {
+static marq_status predict_row(marq_predictor *predictor, int64_t row, const double *inputs,
+                               double *outputs) {
     TRY(code_row(predictor, row, inputs, 0));
     const double *coded = predictor->coded ? predictor->coded : inputs;
     if (model_is_map(&predictor->model.core))
@@ -185,7 +188,18 @@ static inline marq_status predict_row(marq_predictor *predictor, int64_t row, co
 }
 
 marq_status marq_predict_row(marq_predictor *predictor, const double *inputs, double *outputs) {
-    return predict_row(predictor, 0, inputs, outputs);
+    Forward *plain = predictor->plain;
+    if (!plain)
+        return predict_row(predictor, 0, inputs, outputs);
+    /* Numbers are checked only when there is cause. */
+    plain->saw_gaps = false;
+    const double *mean = plain->row(plain, inputs);
+    if (plain->saw_gaps)
+        TRY(code_row(predictor, 0, inputs, 0));
+    Decoder decoder = predictor->decoder;
+    decoder.ensemble = false;
+    return decode(&decoder, mean, NULL, outputs) ? MARQ_OK
+                                                 : refuse_overflow(predictor, 0, "the prediction");
 }
 
 marq_status marq_jacobian_row(marq_predictor *predictor, const double *inputs, double *outputs,

@@ -33,12 +33,13 @@ Table = NDArray[np.float64]
 h5py = importlib.import_module("h5py")
 
 SHAPES = {
-    "rows": "2-4-1 4-8-3 10-25-1 16-64-64-1 100-200-10 784-800-10",
+    "rows": "2-2-1 2-4-1 3-6-1 4-8-3 21-5-3 10-25-1 16-64-64-1 100-200-10 784-800-10",
     "arrays": "3-6-1:relu 10-25-1 10-25-1:relu 40-128-128-5:relu 784-800-800-10:relu",
     "command": "10-25-1 784-800-800-10:relu",
 }
 FANN_LINEAR, FANN_TANH = 0, 5
 ROUNDS = 5
+MOST_CELLS = 10_000_000  # in one layer, over all rows
 
 
 @dataclass
@@ -182,7 +183,7 @@ def time_arrays(bench: Bench, shape: str) -> None:
         *((onnx_model(network, kind), kind) for kind in (np.float64, np.float32)),
     ]
     for threads in bench.threads:
-        rows = min(1_000_000, network.rows_for(threads * 3e8) + 256 * threads)
+        rows = min(1_000_000, MOST_CELLS // max(network.widths), network.rows_for(threads * 4e9))
         inputs = network.inputs(rows)
         outputs = [np.full((rows, network.widths[-1]), np.nan) for _ in range(4)]
         bulk = partial(bench.driver.driver_bulk, address(inputs), rows, address(outputs[0]))

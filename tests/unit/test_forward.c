@@ -65,7 +65,7 @@ static void assert_near(double found, long double expected, double tolerance) {
         fail_msg("%.17g is not %.17Lg", found, expected);
 }
 
-static void check_row(const ForwardLoops *loops, const Forward *forward, const double *inputs,
+static void check_row(const ForwardLoops *loops, Forward *forward, const double *inputs,
                       int moved) {
     const long double step = 1e-7L;
     long double values[WIDEST], above[WIDEST], below[WIDEST];
@@ -133,8 +133,38 @@ static void large_layers_are_summed_in_pieces(void **state) {
     check_shape(&dice, 2, (int64_t[]){30, 512, 2}, 33);
 }
 
+/* One neuron, whose input is packed unless its spread is extreme. */
+static void one_row_keeps_its_digits_at_any_size(void **state) {
+    double weights[] = {1, 0}, zero = 0, spread = 1, packed[2 * LINE] = {0};
+    Model model = {.weights = weights, .input_scaling = {&zero, &spread}, .fill = &zero};
+    Error error;
+    for (int index = 0; usable_kernels(index); index++)
+        for (int round = 0; round < 6; round++) {
+            Activation f = {round % 3, 1, 1};
+            spread = round < 3 ? 1 : 0x1p-1030;
+            assert_ok(
+                network_init(&model.network, 1, (int64_t[]){1, 1}, &f, MARQ_SQUARED_ERROR, &error),
+                error);
+            Forward forward = {&model, TAKE(&model.arena, double, forward_scratch(&model.network)),
+                               .packed = packed};
+            usable_kernels(index)->forward->pack(&forward);
+            for (int step = 0; step < 310; step++) {
+                double raw = 1e-10 * pow(-1.1, step) * spread, x = raw / spread;
+                long double expected =
+                    f.kind == MARQ_BIPOLAR ? tanhl(x / 2) : plain_activation(f, x);
+                assert_near(*forward.row(&forward, &raw) / (double)expected, 1,
+                            5e-16 * (1 + fabs(x)));
+            }
+            assert_false(forward.saw_gaps);
+            assert_near(*forward.row(&forward, &(double){INFINITY}), 1, 0);
+            assert_true(forward.saw_gaps);
+        }
+    arena_free(&model.arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_shapes_match_plain_sums),
+                                       cmocka_unit_test(one_row_keeps_its_digits_at_any_size),
                                        cmocka_unit_test(large_layers_are_summed_in_pieces)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,31 +1,47 @@
 /* The table of forward.h. One row cannot fill a vector, as a panel does, so here vectors run along
  * a layer's neurons or along their inputs. */
+#include "kernels/cpu/vector/forward_curves.h"
 #include "kernels/cpu/vector/forward_panels.h"
 
 enum { TOGETHER = 4 }; /* sums that are formed at once, to hide their latency */
+/* Products and quotients of a few numbers below this neither overflow nor vanish. */
+static const double MODERATE = 1e50;
 
 INLINE int padded(int count) {
     return (count + LINE - 1) & -LINE;
 }
 
-/* A sum of `count` rows of a matrix, each times its factor, and of `start` unless that is NULL. */
+/* A sum of `count` rows of a matrix, each times its factor. If `biased`, the row before them is
+ * added too, and if `centred`, each factor is less its centre. Both are constants. */
 typedef struct {
-    const double *start, *matrix, *factors;
+    const double *matrix, *factors;
     int64_t stride;
     int count;
+    bool biased, centred;
+    const double *centres;
 } Blend;
 
-/* `vectors` is a constant. */
+INLINE void blend_term(Blend blend, int64_t i, const double *row, int vectors, Vector *sums) {
+    double factor = blend.centred ? blend.factors[i] - blend.centres[i] : blend.factors[i];
+    UNROLLED (int v = 0; v < vectors; v++)
+        sums[v] += factor * load(row + v * LANES);
+}
+
+/* `vectors` is a constant. Odd and even terms are added apart, which halves the wait. */
 INLINE void blend_vectors(Blend blend, int at, int vectors, double *out) {
-    Vector sums[TOGETHER];
-    UNROLLED (int v = 0; v < vectors; v++)
-        sums[v] = blend.start ? load(blend.start + at + v * LANES) : (Vector){0};
+    Vector sums[TOGETHER], others[TOGETHER] = {0};
     const double *row = blend.matrix + at;
-    for (int i = 0; i < blend.count; i++, row += blend.stride)
-        UNROLLED (int v = 0; v < vectors; v++)
-            sums[v] += blend.factors[i] * load(row + v * LANES);
     UNROLLED (int v = 0; v < vectors; v++)
-        store(out + at + v * LANES, sums[v]);
+        sums[v] = blend.biased ? load(row - blend.stride + v * LANES) : (Vector){0};
+    int64_t i = blend.count & 1;
+    if (i)
+        blend_term(blend, 0, row, vectors, sums), row += blend.stride;
+    for (; i < blend.count; i += 2, row += 2 * blend.stride) {
+        blend_term(blend, i, row, vectors, sums);
+        blend_term(blend, i + 1, row + blend.stride, vectors, others);
+    }
+    UNROLLED (int v = 0; v < vectors; v++)
+        store(out + at + v * LANES, sums[v] + others[v]);
 }
 
 /* `width` is at least LANES. The last vector may overlap the one before. */
@@ -82,7 +98,7 @@ INLINE void activate_as(marq_activation kind, const Layer *layer, int count, dou
     for (const double *end = values + count; values < end; values += LANES)
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++)
-            values[lane] = activate(f, values[lane]);
+            values[lane] = quick_activate(f, values[lane]);
 }
 
 INLINE void activate_row(const Network *network, const Layer *layer, int count, double *values) {
@@ -101,85 +117,134 @@ INLINE void activate_row(const Network *network, const Layer *layer, int count, 
         output_activate(output_stage(network, 1), values);
 }
 
-INLINE double scaled_input(const Model *model, int i, double raw) {
-    return scaled_value(__builtin_expect(isnan(raw), 0) ? model->fill[i] : raw,
-                        model->input_scaling.centre[i], model->input_scaling.spread[i]);
-}
-
-INLINE void scale_row(const Model *model, const double *inputs, double *cells) {
+/* Returns whether all inputs were finite. */
+INLINE bool scale_row(const Model *model, const double *inputs, double *cells) {
     const double *centre = model->input_scaling.centre, *spread = model->input_scaling.spread;
     const double *fills = model->fill;
-#pragma omp simd
+    int64_t wild = 0;
+#pragma omp simd reduction(| : wild)
     for (int i = 0; i < model->network.inputs; i++) {
         double fill = fills[i];
+        wild |= !(fabs(inputs[i]) <= DBL_MAX);
         cells[i] = scaled_value(isnan(inputs[i]) ? fill : inputs[i], centre[i], spread[i]);
+    }
+    return !wild;
+}
+
+INLINE Blend packed_blend(const Layer *layer, const double *packed, const double *in) {
+    int width = padded(layer->outputs);
+    return (Blend){packed + width, in, width, layer->inputs, .biased = true};
+}
+
+INLINE const double *blend_end(Blend blend) {
+    return blend.matrix + blend.count * blend.stride;
+}
+
+/* Only a `small` network's layers are sure to be packed, and no wider than three vectors. */
+INLINE void blend_layer(const Layer *layer, Blend blend, bool small, double *out) {
+    if (layer->outputs <= LANES)
+        blend_vectors(blend, 0, 1, out);
+    else if (layer->outputs <= 2 * LANES)
+        blend_vectors(blend, 0, 2, out);
+    else if (small)
+        blend_vectors(blend, 0, 3, out);
+    else
+        blend_rows(blend, (int)blend.stride, out);
+}
+
+/* Goes on from the first layer's sums. `packed` is at the second layer, or NULL. */
+INLINE const double *finish_row(const Model *model, const double *packed, bool small,
+                                double *values) {
+    const Network *network = &model->network;
+    const Layer *layer = network->layer, *last = layer + network->depth - 1;
+    for (;;) {
+        if (small && layer->outputs <= LANES)
+            activate_row(network, layer, LANES, values);
+        else
+            activate_row(network, layer, layer->outputs, values);
+        if (layer++ == last)
+            return values;
+        double *out = values + padded(layer->inputs);
+        if (small || (packed && layer_is_packed(layer))) {
+            Blend blend = packed_blend(layer, packed, values);
+            blend_layer(layer, blend, small, out);
+            packed = blend_end(blend);
+        } else {
+            dot_layer(layer, model->weights + layer->first_weight, values, out);
+        }
+        values = out;
     }
 }
 
 /* The scratch gets the scaled inputs and then each layer's values, each starting on a line. */
-static const double *run_row(const Forward *forward, const double *inputs) {
-    const Network *network = &forward->model->network;
-    const double *packed = forward->packed;
-    double *in = forward->scratch;
-    scale_row(forward->model, inputs, in);
-    for (const Layer *layer = network->layer; layer < network->layer + network->depth; layer++) {
-        double *out = in + padded(layer->inputs);
-        int width = padded(layer->outputs);
-        if (packed && layer_is_packed(layer)) {
-            blend_rows((Blend){packed, packed + width, in, width, layer->inputs}, width, out);
-            packed += (layer->inputs + 1) * width;
-        } else {
-            dot_layer(layer, forward->model->weights + layer->first_weight, in, out);
-        }
-        activate_row(network, layer, layer->outputs, out);
-        in = out;
-    }
-    return in;
-}
-
-/* The same where every layer is packed, and fits one vector. Such a network is all latency, and
- * with so few instructions the processor can start on the next row meanwhile. */
-static const double *run_narrow_row(const Forward *forward, const double *inputs) {
+static const double *run_row(Forward *forward, const double *inputs) {
     const Model *model = forward->model;
-    const Layer *layer = model->network.layer, *last = layer + model->network.depth - 1;
-    const double *packed = forward->packed;
-    double *values = forward->scratch + padded(layer->inputs);
-    Vector sums = load(packed);
-    for (int i = 0; i < layer->inputs; i++)
-        sums += scaled_input(model, i, inputs[i]) * load(packed += LINE);
-    for (;; layer++, values += LINE) {
-        store(values, sums);
-        activate_row(&model->network, layer, LANES, values);
-        if (layer == last)
-            return values;
-        sums = load(packed += LINE);
-        for (int i = 0; i < layer->outputs; i++)
-            sums += values[i] * load(packed += LINE);
+    const Layer *first = model->network.layer;
+    double *sums = forward->scratch + padded(first->inputs);
+    forward->saw_gaps |= !scale_row(model, inputs, forward->scratch);
+    dot_layer(first, model->weights, forward->scratch, sums);
+    return finish_row(model, forward->packed ? forward->packed + layer_packed_size(first) : NULL,
+                      false, sums);
+}
+
+/* The first layer takes raw inputs. One that is missing, infinite or huge spoils every sum. */
+INLINE const double *run_raw_row(Forward *forward, const double *inputs, bool small) {
+    const Model *model = forward->model;
+    const Layer *first = model->network.layer;
+    double *sums = forward->scratch + padded(first->inputs);
+    Blend blend = packed_blend(first, forward->packed, inputs);
+    blend.centred = true;
+    blend.centres = model->input_scaling.centre;
+    blend_layer(first, blend, small, sums);
+    if (!(fabs(*sums) < MODERATE))
+        return run_row(forward, inputs);
+    return finish_row(model, blend_end(blend), small, sums);
+}
+
+static const double *run_packed_row(Forward *forward, const double *inputs) {
+    return run_raw_row(forward, inputs, false);
+}
+
+/* With so few instructions, the processor can start on the next row meanwhile. */
+static const double *run_small_row(Forward *forward, const double *inputs) {
+    return run_raw_row(forward, inputs, true);
+}
+
+/* The biases, and then the weights from each input, divided by its spread if there are any. */
+static void pack_layer(const Layer *layer, const double *weight, const double *spreads,
+                       double *packed) {
+    int width = padded(layer->outputs);
+    for (int j = 0; j < layer->outputs; j++) {
+        for (int i = 0; i < layer->inputs; i++)
+            packed[(i + 1) * width + j] = *weight++ / (spreads ? spreads[i] : 1);
+        packed[j] = *weight++;
     }
 }
 
-/* A packed layer has its biases, and then the weights from each input. */
 static void pack(Forward *forward) {
-    const Network *network = &forward->model->network;
+    const Model *model = forward->model;
+    const Layer *first = model->network.layer;
+    const double *spreads = model->input_scaling.spread;
     double *packed = forward->packed;
-    bool narrow = true;
-    for (const Layer *layer = network->layer; layer < network->layer + network->depth; layer++) {
-        const double *weight = forward->model->weights + layer->first_weight;
-        for (int j = 0; j < layer->outputs && layer_is_packed(layer); j++)
-            for (int i = 1; i <= layer->inputs + 1; i++)
-                packed[i % (layer->inputs + 1) * padded(layer->outputs) + j] = *weight++;
+    bool raw = layer_is_packed(first), small = true;
+    for (int i = 0; i < first->inputs; i++)
+        raw &= spreads[i] > 1 / MODERATE && spreads[i] < MODERATE;
+    for (const Layer *layer = first; layer < first + model->network.depth; layer++) {
+        if (layer_is_packed(layer))
+            pack_layer(layer, model->weights + layer->first_weight, layer == first ? spreads : NULL,
+                       packed);
         packed += layer_packed_size(layer);
-        narrow &= layer_is_packed(layer) && layer->inputs <= LINE && layer->outputs <= LANES;
+        small &= layer_is_packed(layer) && layer->outputs <= 3 * LANES;
     }
-    forward->row = narrow ? run_narrow_row : run_row;
+    forward->row = !raw ? run_row : small ? run_small_row : run_packed_row;
 }
 
 /* From the derivatives by the sums of `count` neurons, from `first`, to those by their inputs. */
 static void pull_layer(const Layer *layer, const double *weights, const double *deltas, int first,
                        int count, double *out) {
     int64_t stride = layer->inputs + 1;
-    Blend blend = {NULL, weights + layer->first_weight + first * stride, deltas + first, stride,
-                   count};
+    Blend blend = {weights + layer->first_weight + first * stride, deltas + first, stride,
+                   .count = count};
     if (layer->inputs >= LANES) {
         blend_rows(blend, layer->inputs, out);
         return;
