@@ -34,7 +34,7 @@ marq_status pump_open(Pump *pump, int threads, Arena *arena, Error *error) {
     int width = pump->grammar.source->column_count;
     threads = (int)smaller(smaller(threads, MOST_THREADS), MOST_COLUMNS_IN_HAND / width);
     pump->threads = (int)larger(1, smaller(threads, pump->feed.pieces));
-    int count = pump->threads == 1 ? 1 : pump->threads + pump->threads / 2 + 1;
+    int count = pump->threads == 1 ? 1 : pump->threads + 14;
     pump->slots = TAKE(arena, Slot, count);
     TRY(arena_check(arena, error));
     for (; pump->slot_count < count; pump->slot_count++)

@@ -141,7 +141,7 @@ static inline Rates gpu_typical_rates(void) {
     rates.activation_rate = 1.5e11;
     rates.column_seconds = 1.5e-7;
     rates.launch_seconds = 4e-6;
-    rates.start_seconds = 0.5;
+    rates.start_seconds = 0.35;
     rates.dense_rates[MARQ_FLOAT64] = rates.dense_rates[MARQ_FLOAT32] = 15e12;
     rates.dense_rates[MARQ_TF32] = 60e12;
     rates.dense_rates[MARQ_BFLOAT16] = 100e12;

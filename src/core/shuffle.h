@@ -37,7 +37,7 @@ PORTABLE uint64_t shuffle_once(const Shuffle *shuffle, uint64_t place) {
     int bits = shuffle->half_bits;
     uint64_t left = place >> bits, right = place - (left << bits);
     for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
-        uint64_t next = left ^ scramble(shuffle->key, round << 32 | right) >> (64 - bits);
+        uint64_t next = left ^ scramble(shuffle->key, round << 32 | right) >> 32 >> (32 - bits);
         left = right;
         right = next;
     }

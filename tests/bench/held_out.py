@@ -4,8 +4,8 @@
     held_out.py --data DIR [--marq PATH] [--trainers NAME,...] [DATASET...]
 
 All get the same standardised rows, tanh layers and one thread, and otherwise their defaults. Times
-are seconds of training alone, as medians over the seeds. A dash means that the error was not reached
-within the limit.
+are seconds of training alone, as medians over the seeds. A dash means that the error was not
+reached within the limit.
 """
 
 from __future__ import annotations

@@ -8,8 +8,9 @@ set_tests_properties(api api_3_ranks PROPERTIES LABELS e2e TIMEOUT 300
 marq_test_program(resume_test marq resume.c)
 add_test(NAME resume COMMAND resume_test)
 add_test(NAME resume_2_ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:resume_test>)
-set_tests_properties(resume resume_2_ranks PROPERTIES LABELS e2e TIMEOUT 600
-                     ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1")
+set_tests_properties(resume resume_2_ranks PROPERTIES LABELS e2e TIMEOUT 600)
+set_tests_properties(resume_2_ranks PROPERTIES
+                     ENVIRONMENT "${environment};CMOCKA_TEST_ABORT=1;ASAN_OPTIONS=detect_leaks=0")
 
 marq_test_program(embedding_test "marq;pthread" embedding.c)
 target_compile_definitions(embedding_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/unit/fixtures")

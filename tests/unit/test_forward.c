@@ -68,7 +68,7 @@ static void assert_near(double found, long double expected, double tolerance) {
 static void check_row(const ForwardLoops *loops, Forward *forward, const double *inputs,
                       int moved) {
     const long double step = 1e-7L;
-    long double values[WIDEST], above[WIDEST], below[WIDEST];
+    long double values[WIDEST] = {0}, above[WIDEST] = {0}, below[WIDEST] = {0};
     plain_outputs(forward->model, inputs, 0, 0, values);
     plain_outputs(forward->model, inputs, moved, step, above);
     plain_outputs(forward->model, inputs, moved, -step, below);
@@ -87,7 +87,7 @@ static void check_rows(const ForwardLoops *loops, const Forward *forward, double
     inputs[count * network->inputs - 1] = NAN;
     assert_false(loops->rows(forward, inputs, count, outputs));
     for (int n = count - 1; n >= 0; n -= 13) {
-        long double values[WIDEST];
+        long double values[WIDEST] = {0};
         plain_outputs(forward->model, inputs + n * network->inputs, 0, 0, values);
         for (int k = 0; k < network->outputs; k++)
             assert_near(outputs[n * network->outputs + k], values[k], 1e-12);

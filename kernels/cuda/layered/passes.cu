@@ -44,6 +44,7 @@ PORTABLE Phased phased_from(const Work *work, int64_t row, int rows) {
 
 static __global__ void __launch_bounds__(SLICE_THREADS, 2)
     phase_kernel(Works works, Stint stint, int phase) {
+#ifdef __CUDA_ARCH__
     const Work *work = fetch_work(works, 0);
     follow_previous_kernel();
     Selection selection = select_all(*rows_of(&work->fit, stint));
@@ -57,6 +58,7 @@ static __global__ void __launch_bounds__(SLICE_THREADS, 2)
         add_if(threadIdx.x == 0, &total->loss, warp_sum(sums.loss, 32));
         add_if(threadIdx.x == 0, &total->error, warp_sum(sums.error, 32));
     }
+#endif
 }
 
 /* Moves the blocks' sums to `to`. A warp takes each of their numbers. */

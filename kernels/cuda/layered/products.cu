@@ -112,8 +112,8 @@ template <typename Shape> static constexpr Form form_of() {
                 outer_kernel<Shape>};
 }
 
-static const Form SMALL = form_of<Rectangle<1, 2, 32>>(), MEDIUM = form_of<Rectangle<2, 2, 16>>(),
-                  LARGE = form_of<Rectangle<2, 4, 16>>();
+constexpr Form SMALL = form_of<Rectangle<1, 2, 32>>(), MEDIUM = form_of<Rectangle<2, 2, 16>>(),
+               LARGE = form_of<Rectangle<2, 4, 16>>();
 
 static int64_t blocks_of(const Form *form, int rows, int columns) {
     return pieces(rows, form->height) * pieces(columns, form->width);
