@@ -44,7 +44,7 @@ PORTABLE Phased phased_from(const Work *work, int64_t row, int rows) {
 
 static __global__ void __launch_bounds__(SLICE_THREADS, 2)
     phase_kernel(Works works, Stint stint, int phase) {
-#ifdef __CUDA_ARCH__
+#ifdef __CUDA_ARCH__ /* the host's team is another */
     const Work *work = fetch_work(works, 0);
     follow_previous_kernel();
     Selection selection = select_all(*rows_of(&work->fit, stint));
