@@ -461,7 +461,7 @@ MARQ_API const marq_signature *marq_predictor_signature(const marq_predictor *pr
  * category's, or a result that overflows is MARQ_BAD_INPUT. */
 MARQ_API marq_status marq_predict_row(marq_predictor *predictor, const double *inputs,
                                       double *outputs);
-/* The same but for rounding, for row-major arrays. It is faster from about 16 rows. */
+/* The same but for rounding, for row-major arrays. It works on 32 rows at a time. */
 MARQ_API marq_status marq_predict_rows(marq_predictor *predictor, int64_t rows,
                                        const double *inputs, double *outputs);
 /* Also sets jacobian[k * input_count + i] to the derivative of value k by input i. It is 0 for a
