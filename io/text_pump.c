@@ -9,6 +9,8 @@
 
 /* More threads would only wait for the disk. Each needs memory for several rows. */
 enum { MOST_THREADS = 16, MOST_COLUMNS_IN_HAND = 1 << 19 };
+/* They let the other threads go on while one waits for the disk or for a core. */
+enum { SPARE_SLOTS = 14 };
 
 typedef struct Slot {
     Piece piece;
@@ -32,9 +34,10 @@ typedef struct {
 
 marq_status pump_open(Pump *pump, int threads, Arena *arena, Error *error) {
     int width = pump->grammar.source->column_count;
-    threads = (int)smaller(smaller(threads, MOST_THREADS), MOST_COLUMNS_IN_HAND / width);
+    int in_hand = MOST_COLUMNS_IN_HAND / width;
+    threads = (int)smaller(smaller(threads, MOST_THREADS), in_hand);
     pump->threads = (int)larger(1, smaller(threads, pump->feed.pieces));
-    int count = pump->threads == 1 ? 1 : pump->threads + 14;
+    int count = pump->threads == 1 ? 1 : (int)smaller(pump->threads + SPARE_SLOTS, in_hand * 3 / 2);
     pump->slots = TAKE(arena, Slot, count);
     TRY(arena_check(arena, error));
     for (; pump->slot_count < count; pump->slot_count++)

@@ -37,7 +37,8 @@ endif()
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 # These start hundreds of processes, which sanitizers make slow.
 if(MARQ_SANITIZE AND NOT "$ENV{MARQ_SLOW}")
-  list(FILTER files EXCLUDE REGEX "test_(command|ranks|study|faults|hosts|slurm|usage)\\.py")
+  list(FILTER files EXCLUDE REGEX
+       "test_(checkpoints|command|faults|hosts|ranks|search|slurm|study|training|usage)\\.py")
 endif()
 # These only compile and package what the other tests have run.
 if(MARQ_SANITIZE)
