@@ -68,6 +68,9 @@ marq_layer(marq_som src/som marq_train)
 marq_layer(marq_search src/search marq_train marq_som)
 marq_layer(marq_io io marq_core ${HDF5_HL_LIBRARIES} ${HDF5_LIBRARIES} ZLIB::ZLIB OpenMP::OpenMP_C)
 target_include_directories(marq_io SYSTEM PUBLIC ${HDF5_INCLUDE_DIRS})
+if(HDF5_IS_PARALLEL) # whose header includes mpi.h
+  target_link_libraries(marq_io PUBLIC MPI::MPI_C)
+endif()
 include(io/templates/embed.cmake)
 add_subdirectory(kernels/cpu)
 
