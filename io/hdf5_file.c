@@ -74,6 +74,8 @@ static herr_t find_cause(unsigned depth, const H5E_error2_t *entry, void *cause)
         *(const char **)cause = "is not an HDF5 file";
     else if (entry->desc && strstr(entry->desc, "unable to lock"))
         *(const char **)cause = "cannot be locked: set HDF5_USE_FILE_LOCKING=FALSE";
+    else if (entry->desc && strstr(entry->desc, "flag values don't match"))
+        *(const char **)cause = "is already open in this program: close it first";
     return 0;
 }
 

@@ -110,6 +110,16 @@ static void opens_a_locked_file(void **state) {
     close(file);
 }
 
+/* Later releases of HDF5 refuse to open it again with other locks. */
+static void does_not_call_an_open_file_damaged(void **state) {
+    write_file(INPUTS, TARGETS);
+    hid_t file = H5Fopen("f", H5F_ACC_RDONLY, H5P_DEFAULT);
+    char *text = summarise("f", (SourceOptions){.threads = 1});
+    assert_true(matches(text, PLAIN) || matches(text, "ERROR f is already open*"));
+    free(text);
+    H5Fclose(file);
+}
+
 static void refuses_bad_files(void **state) {
     write_file(INPUTS, ARRAY("targets", .shape = {2}, .values = LABELS));
     assert_reads("ERROR f: '/inputs' has 3 rows of 2, but '/targets' has 2 rows of 1*");
@@ -186,6 +196,7 @@ int main(void) {
                                        cmocka_unit_test(takes_missing_codes),
                                        cmocka_unit_test(checks_names_and_categories),
                                        cmocka_unit_test(opens_a_locked_file),
+                                       cmocka_unit_test(does_not_call_an_open_file_damaged),
                                        cmocka_unit_test(refuses_bad_files),
                                        cmocka_unit_test(leaves_error_printing_to_the_caller),
                                        cmocka_unit_test(reads_any_range_of_rows)};
