@@ -106,6 +106,10 @@ static void close_gpu(Backend *backend) {
     close_bays(gpu);
     if (gpu->stream)
         cudaStreamDestroy(gpu->stream);
+    /* 0 is also the device of a thread that has none, and setting it would start a context there.
+     */
+    if (gpu->callers_device != 0)
+        cudaSetDevice(gpu->callers_device);
     free(gpu->allocations);
     free(gpu);
 }
@@ -166,6 +170,7 @@ extern "C" MARQ_API marq_status marq_cuda_open(const char *version, int local_ra
     Gpu *gpu = (Gpu *)calloc(1, sizeof *gpu);
     if (!gpu)
         return FAILURE(error, "out of memory");
+    cudaGetDevice(&gpu->callers_device);
     if (check(gpu, cudaSetDevice(local_rank % count)) &&
         check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking))) {
         describe(gpu, local_rank % count);

@@ -9,6 +9,7 @@
 struct Gpu {
     Backend backend; /* first, so that a Backend or its Device is also the Gpu */
     cudaStream_t stream;
+    int callers_device; /* the thread's current one before this was opened */
     int processors;
     int capability;                        /* 90 for compute capability 9.0 */
     size_t block_shared, processor_shared; /* bytes of shared memory */

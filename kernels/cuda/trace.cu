@@ -102,6 +102,9 @@ static __global__ void __launch_bounds__(TRACE_THREADS) trace_kernel(Works works
 
 void load_trace(Gpu *gpu) {
     load_kernel(gpu, trace_kernel);
+    /* With the Work of over 100 layers, a block passes the 48 KB that it gets without asking. */
+    check(gpu, cudaFuncSetAttribute(trace_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    16 * (int)pieces(sizeof(Work), 16)));
 }
 
 void run_trace(FitSet *set) {
