@@ -14,6 +14,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+unset "${!SQUEUE_@}" # a user's default filters could hide the job
 # This runs as a copy in Slurm's own folder. marq-job is beside the original, or else on PATH.
 script=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %o)
 PATH=$(dirname "${script%%.sbatch*}"):$PATH exec marq-job cpu "$@"

@@ -134,6 +134,17 @@ def stand_in(script):
     return {"MARQ": str(Path("stand-in").resolve())}
 
 
+def test_all_ranks_start_with_their_variables_whatever_the_site_has_set(slurm):
+    Path("profile").write_text(
+        "unset SLURM_NTASKS; export MODULE=loaded SLURM_EXPORT_ENV=NONE\n"
+        "ldd() { echo libmpich.so.12; }"
+    )
+    env = {**stand_in('echo "$MODULE"'), "BASH_ENV": "profile", "SQUEUE_PARTITION": "another"}
+    options = "--ntasks-per-node 2 --gpus-per-node 2"
+    assert slurm.finish(slurm.submit(options, "gpu.sbatch", "train d -o m", env))[1] == 0
+    assert log().split().count("loaded") == 2 and re.search("--mpi=pmi2 .* --wall-time", log())
+
+
 @slow
 def test_a_job_that_never_saves_is_not_requeued(slurm):
     env = stand_in('while [ "$1" != --wall-time ]; do shift; done; sleep "$2"; exit 75')
