@@ -106,8 +106,7 @@ static void close_gpu(Backend *backend) {
     close_bays(gpu);
     if (gpu->stream)
         cudaStreamDestroy(gpu->stream);
-    /* 0 is also the device of a thread that has none, and setting it would start a context there.
-     */
+    /* A thread with no device reports 0 too, and setting that would start a context on it. */
     if (gpu->callers_device != 0)
         cudaSetDevice(gpu->callers_device);
     free(gpu->allocations);
