@@ -1,81 +1,17 @@
-/* The rules of kernels/rules.h and kernels/update.h. */
-#include "kernels/cuda/rule_team.cuh"
+/* The rules, with one block for each fit. */
+#include "kernels/cuda/team.cuh"
 
-#include "kernels/rules.h"
-#include "kernels/update.h"
-
-constexpr int RULE_THREADS = 1024;
-/* One block takes a microsecond for a thousand weights, and several wait about ten for each other.
- */
-constexpr int MOST_FOR_ONE_BLOCK = 12000;
-
-constexpr int STATE_WORDS = offsetof(FitState, recent) / sizeof(uint64_t);
-constexpr int RECORD_WORDS = sizeof(marq_iteration) / sizeof(uint64_t);
-
-DEVICE void copy_words(void *to, const void *from, int count) {
-    for (int i = (int)threadIdx.x; i < count; i += (int)blockDim.x)
-        ((uint64_t *)to)[i] = ((const uint64_t *)from)[i];
-}
-
-/* The leader's work is a long chain of loads and stores, so the state is in shared memory for it.
- */
-template <bool UPDATES>
-static __global__ void __launch_bounds__(RULE_THREADS)
-    rule_kernel(Works works, Operation operation) {
-    __shared__ FitState state;
-    Fit *fit = (Fit *)&fetch_work(works)->fit;
-    FitState *home = fit->state;
-    __syncthreads();
-    if (team_leads())
-        fit->state = &state;
-    follow_previous_kernel();
-    const double *vectors[] = {fit->gradient, fit->trial, fit->step,
-                               UPDATES ? fit->slope : fit->weights};
-    for (const double *vector : vectors)
-        prefetch_start(vector, fit->network.weights);
-    prefetch(fit->scores);
-    copy_words(&state, home, STATE_WORDS);
-    __syncthreads();
-    bool applies = operation_applies(operation, &state);
-    int64_t recorded = state.iterations + state.begun;
-    /* A leader may change what those read, and the first block then changes `home`. */
-    team_sync();
-    if (!applies)
-        return;
-    if (UPDATES)
-        rule_update(fit);
-    else
-        rule_apply(fit, operation);
-    __syncthreads();
-    if (blockIdx.x > 0)
-        return;
-    copy_words(home, &state, STATE_WORDS);
-    int last = (int)(state.iterations % RECENT_ITERATIONS);
-    if (state.iterations + state.begun > recorded)
-        copy_words(&home->recent[last], &state.recent[last], RECORD_WORDS);
-}
+#include "kernels/cuda/rule_kernel.cuh"
 
 void load_decisions(Gpu *gpu) {
-    load_kernel(gpu, rule_kernel<false>);
-    load_kernel(gpu, rule_kernel<true>);
-}
-
-void plan_rules(const Gpu *gpu, Supply *supply, Work *work) {
-    int weights = work->fit.network.weights;
-    if (work->fit.crowded || weights <= MOST_FOR_ONE_BLOCK)
-        return;
-    work->rule.blocks = (int)smaller(pieces(weights, RULE_THREADS), gpu->processors);
-    work->rule.sums = supply_vector(supply, 2 * (int64_t)work->rule.blocks);
+    load_rule_kernels(gpu);
 }
 
 void run_rule(FitSet *set, Operation operation) {
+    if (set->count == 1 && set->host->rule.blocks)
+        return run_grid_rule(set, operation);
     /* A thread has at most one weight unless there are RULE_THREADS threads, so the order of a
      * fit's sums does not depend on the others. */
     int64_t weights = greatest(set, [](const Work *work) { return work->fit.network.weights; });
-    int blocks = set->count == 1 ? set->host->rule.blocks : 0;
-    Grid grid = {larger(blocks, 1), set->active_count,
-                 (int)smaller(pieces(weights, 32) * 32, RULE_THREADS),
-                 set->device.size * sizeof(double), blocks > 1};
-    launch(set->gpu, operation == OP_UPDATE ? rule_kernel<true> : rule_kernel<false>, grid,
-           set->device, operation);
+    launch_rule(set, operation, 1, (int)smaller(pieces(weights, 32) * 32, RULE_THREADS));
 }

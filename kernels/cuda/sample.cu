@@ -1,5 +1,4 @@
 /* Packs the rows that a survey drew into the fit's sample, in order. */
-#include "kernels/cuda/block.cuh"
 #include "kernels/cuda/set.cuh"
 #include "kernels/cuda/team.cuh"
 
@@ -19,7 +18,7 @@ DEVICE int drawn_before(const PassPlan *plan, const double (&weights)[WARP_ROWS 
     TEAM_FOR (segment, blockIdx.x) {
         earlier += plan->drawn_counts[segment];
     }
-    int before = (int)block_sum(earlier);
+    int before = (int)team_sum(earlier);
     for (unsigned warp = 0; warp < threadIdx.x / 32; warp++)
         before += warp_counts[warp];
     return before;

@@ -7,7 +7,7 @@ static void plan_work(Gpu *gpu, Supply *supply, Work *work) {
     System system = work->fit.system;
     plan_legs(gpu, supply, work);
     plan_passes(gpu, supply, work);
-    plan_rules(gpu, supply, work);
+    plan_grid_rules(gpu, supply, work);
     if (system == SYSTEM_SAMPLED)
         plan_sample(supply, work);
     if (system == SYSTEM_NORMAL || system == SYSTEM_SAMPLED)
@@ -81,6 +81,8 @@ static marq_status open_set(Backend *backend, const Fit *fits, int count, FitSet
     }
     if (count == 1 && set->host->legs.rows)
         check(set->gpu, cudaMallocHost(&set->leg_works, BAYS * sizeof(Work)));
+    if (set->host->rule.blocks)
+        load_grid_rules(set->gpu);
     if (greatest(set, [](const Work *work) { return work->layered.rows; }) &&
         note_failure(set->gpu, count > 1, "the GPU", "a wide fit needs a set of its own"))
         load_layered(set->gpu);

@@ -68,7 +68,7 @@ struct LayeredPlan {
     Score *row_sums;  /* for each block, and 0 between passes */
 };
 
-/* For a fit whose rules take several blocks; see rule_team.cuh. */
+/* For a fit whose rules take several blocks; see decisions_grid.cu. */
 struct RulePlan {
     int blocks, turn;
     double *sums;
@@ -175,8 +175,12 @@ void run_trace(FitSet *set);
 
 /* decisions.cu */
 void load_decisions(Gpu *gpu);
-void plan_rules(const Gpu *gpu, Supply *supply, Work *work);
 void run_rule(FitSet *set, Operation operation);
+
+/* decisions_grid.cu */
+void plan_grid_rules(const Gpu *gpu, Supply *supply, Work *work);
+void load_grid_rules(Gpu *gpu);
+void run_grid_rule(FitSet *set, Operation operation);
 
 /* The most rows that the fit's matrix is ever built from, and the usual number. */
 static inline int64_t most_matrix_rows(const Fit *fit) {

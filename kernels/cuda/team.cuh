@@ -1,8 +1,8 @@
-/* A thread block as the team of kernels/tile.h: its loops and its barrier. */
+/* A thread block as the team of kernels/tile.h: its loops and its sum. */
 #ifndef MARQ_CUDA_TEAM_CUH
 #define MARQ_CUDA_TEAM_CUH
 
-#include "kernels/cuda/instructions.cuh"
+#include "kernels/cuda/block.cuh"
 #include "kernels/tile.h"
 
 #define TEAM DEVICE
@@ -25,6 +25,10 @@ DEVICE bool team_leads() {
 DEVICE void team_sync() {
     finish_copies();
     __syncthreads();
+}
+
+DEVICE double team_sum(double value) {
+    return block_sum(value);
 }
 
 #endif

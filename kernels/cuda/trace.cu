@@ -2,7 +2,6 @@
  * block takes a row of tiles from left to right,
  *     Y[j][i] = -(the sum over k from j to i - 1 of Y[j][k] L[i][k]') L[i][i]'^-1,
  * and keeps it above the factor's diagonal, which already holds Y[j][j]. */
-#include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cholesky.cuh"
 #include "kernels/cuda/team.cuh"
 
@@ -95,7 +94,7 @@ static __global__ void __launch_bounds__(TRACE_THREADS) trace_kernel(Works works
     });
     for (int i = j + 1; i < plan.tiles; i++)
         squares += invert_tile(&plan, j, i);
-    Traces traces = {block_sum(squares), block_sum(logarithm)};
+    Traces traces = {team_sum(squares), team_sum(logarithm)};
     if (team_leads())
         work->fit.traces[j] = traces;
 }

@@ -295,3 +295,10 @@ def test_a_search_gives_each_method_its_own_defaults(plant):
     validates = report["model"]["method"] != "br"
     assert report["model"]["validation"]["rows"] == 18 * validates
     refused(f"{SEARCH} {methods} --rate 0.5 --rate 1e9 --iterations 1000 -o study --resume", "--it")
+
+
+def test_br_takes_the_deepest_network(plant):
+    """On a GPU, its plan and the trace's tiles together need more shared memory than usual."""
+    hidden = ",".join(["2"] * 127)
+    train(f"plant.csv --method br --hidden {hidden} --solver normal --iterations 1 --trace t.csv")
+    assert 0 < trace("t.csv")["gamma"][-1] < 120
