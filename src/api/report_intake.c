@@ -37,7 +37,11 @@ RowKind intake_kind_of(const Intake *intake, int64_t row) {
         [SET_TRAIN] = TRAINING_ROWS, [SET_VALIDATION] = VALIDATION_ROWS, [SET_TEST] = TEST_ROWS};
     if (intake->kind != TRAINING_ROWS)
         return intake->kind;
-    return KINDS[intake->listed ? intake->listed[row] : split_set(&intake->split, row)];
+    if (intake->listed)
+        return KINDS[intake->listed[row]];
+    uint8_t name = 0;
+    split_name(&intake->split, row, 1, &name);
+    return KINDS[name];
 }
 
 bool intake_covers(const Intake *intake, RowKind kind) {

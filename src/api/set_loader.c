@@ -21,14 +21,25 @@ typedef struct {
     Part *parts;
 } Loader;
 
+static void name_and_count(const Split *split, int64_t first, int64_t count, uint8_t *names,
+                           int64_t counts[SET_COUNT]) {
+    split_name(split, first, count, names);
+    for (int64_t n = 0; n < count; n++)
+        counts[names[n]]++;
+}
+
 static void count_sets(const Loader *loader) {
     const Sheet *sheet = loader->coder->sheet;
-    int64_t counts[SET_COUNT] = {0};
+    const Split *split = loader->split;
+    bool whole = sheet->count == split->rows;
+    int64_t counts[SET_COUNT] = {0}, end = whole ? 0 : sheet->count;
 #pragma omp parallel for num_threads(loader->threads) reduction(+ : counts) if (loader->threads > 1)
-    for (int64_t n = 0; n < sheet->count; n++)
-        counts[split_set(loader->split, sheet->first + n)]++;
+    for (int64_t n = 0; n < end; n += MOST_PLACES) {
+        uint8_t names[MOST_PLACES];
+        name_and_count(split, sheet->first + n, smaller(MOST_PLACES, end - n), names, counts);
+    }
     for (int s = 0; s < SET_COUNT; s++)
-        loader->sets[s].count += counts[s];
+        loader->sets[s].count += whole ? split->sizes[s] : counts[s];
 }
 
 static marq_status house_sets(marq_context *context, Loader *loader, Housing *housing) {
@@ -53,11 +64,10 @@ static void name_rows(const Loader *loader, RowBlock block, int p, int parts) {
     Part *part = &loader->parts[p];
     for (int s = 0; s < SET_COUNT; s++)
         part->next[s] = 0;
-    int64_t end = share_start(block.count, p + 1, parts);
-    for (int64_t n = share_start(block.count, p, parts); n < end; n++) {
-        loader->names[n] = split_set(loader->split, block.first + n);
-        part->next[loader->names[n]]++;
-    }
+    int64_t first = share_start(block.count, p, parts),
+            end = share_start(block.count, p + 1, parts);
+    name_and_count(loader->split, block.first + first, end - first, loader->names + first,
+                   part->next);
 }
 
 static void place_parts(Loader *loader, int parts) {

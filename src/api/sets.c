@@ -17,23 +17,36 @@ Split split_make(int64_t rows, double validation, double test, uint64_t seed) {
     return split;
 }
 
+static SetName listed_set(const Split *split, int64_t row) {
+    return split->listed[row] == SET_TEST ? SET_TEST : SET_TRAIN;
+}
+
 Split split_off_test(int64_t rows, const uint8_t *sets) {
     Split split = {.rows = rows, .listed = sets};
     for (int64_t row = 0; row < rows; row++)
-        split.sizes[split_set(&split, row)]++;
+        split.sizes[listed_set(&split, row)]++;
     return split;
 }
 
-SetName split_set(const Split *split, int64_t row) {
-    if (split->listed)
-        return split->listed[row] == SET_TEST ? SET_TEST : SET_TRAIN;
-    if (split->sizes[SET_TRAIN] == split->rows)
-        return SET_TRAIN;
-    int64_t place = split->in_time ? split->rows - 1 - row : shuffle_at(&split->order, row);
+static SetName set_at(const Split *split, int64_t place) {
     place -= split->sizes[SET_TEST];
     if (place < 0)
         return SET_TEST;
     return place < split->sizes[SET_VALIDATION] ? SET_VALIDATION : SET_TRAIN;
+}
+
+void split_name(const Split *split, int64_t first, int64_t count, uint8_t *names) {
+    bool shuffled = !split->listed && !split->in_time && split->sizes[SET_TRAIN] < split->rows;
+    for (int64_t end = first + count; first < end; first += MOST_PLACES) {
+        int64_t places[MOST_PLACES];
+        int some = (int)smaller(MOST_PLACES, end - first);
+        for (int i = 0; i < some; i++)
+            places[i] = split->in_time ? split->rows - 1 - (first + i) : first + i;
+        if (shuffled)
+            shuffle_places(split->order, NULL, some, places);
+        for (int i = 0; i < some; i++)
+            *names++ = split->listed ? listed_set(split, first + i) : set_at(split, places[i]);
+    }
 }
 
 Rows set_rows(const RowSet *set) {

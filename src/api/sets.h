@@ -34,7 +34,8 @@ typedef struct {
 Split split_make(int64_t rows, double validation, double test, uint64_t seed);
 /* From a list with each row's SetName. Validation rows stay among the training rows. */
 Split split_off_test(int64_t rows, const uint8_t *sets);
-SetName split_set(const Split *split, int64_t row);
+/* Writes the SetName of each of `count` rows from `first`. */
+void split_name(const Split *split, int64_t first, int64_t count, uint8_t *names);
 
 Rows set_rows(const RowSet *set);
 /* Some consecutive rows, not copied. */

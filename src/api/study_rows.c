@@ -95,10 +95,11 @@ static marq_status choose_final_sets(Study *study, Split split, Arena *scratch) 
     bool plain = split.in_time || (!study->groups && !keeps_order(settings->split));
     study->final_set = TAKE(&study->arena, uint8_t, split.rows);
     TRY(arena_check(&study->arena, &study->context->error));
-    for (int64_t row = 0; row < split.rows; row++)
-        study->final_set[row] = plain ? split_set(&split, row) : SET_TRAIN;
-    if (plain)
+    if (plain) {
+        split_name(&split, 0, split.rows, study->final_set);
         return MARQ_OK;
+    }
+    memset(study->final_set, SET_TRAIN, (size_t)split.rows);
     TRY(carve_final(study, SET_TEST, settings->test, scratch));
     return carve_final(study, SET_VALIDATION, settings->validation, scratch);
 }

@@ -53,6 +53,36 @@ PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
     return (int64_t)place;
 }
 
+enum { MOST_PLACES = 64 };
+
+/* Replaces each place by its shuffle_at in `order`, with a key of its own if `own_keys` is given; a
+ * place beyond the order stays. One at a time, that long chain of multiplies and the branch after
+ * it take longer than a small network's work on the row, so all go through it together. */
+static inline void shuffle_places(Shuffle order, const uint64_t *own_keys, int all,
+                                  int64_t *places) {
+    uint64_t keys[MOST_PLACES], walked[MOST_PLACES];
+    int owners[MOST_PLACES], count = 0;
+    for (int i = 0; i < all; i++) {
+        keys[count] = own_keys ? own_keys[i] : order.key;
+        walked[count] = (uint64_t)places[i];
+        owners[count] = i;
+        count += places[i] < order.count;
+    }
+    for (int again = 0; count > 0; count = again, again = 0) {
+        for (int i = 0; i < count; i++) {
+            order.key = keys[i];
+            walked[i] = shuffle_once(&order, walked[i]);
+        }
+        for (int i = 0; i < count; i++) {
+            places[owners[i]] = (int64_t)walked[i];
+            keys[again] = keys[i];
+            walked[again] = walked[i];
+            owners[again] = owners[i];
+            again += walked[i] >= (uint64_t)order.count;
+        }
+    }
+}
+
 /* A second kind of order shuffles blocks of rows, and then the rows within each window of blocks.
  * So it needs only one window of the data at a time. A last block that is not full stays last. */
 enum { BLOCK_ROWS = 64, WINDOW_ROWS = 1024 * BLOCK_ROWS };

@@ -4,32 +4,7 @@
 
 #include "kernels/cpu/vector/dense_product.h"
 
-/* Replaces each place by its shuffle_at in `order`, with a key of its own; a place beyond the order
- * stays. One at a time, that long chain of multiplies and the branch after it take longer than a
- * small network's whole step, so all go through it together. */
-static void shuffle_places(Shuffle order, const uint64_t *own_keys, int all, int64_t *places) {
-    uint64_t keys[SIDE], walked[SIDE];
-    int owners[SIDE], count = 0;
-    for (int i = 0; i < all; i++) {
-        keys[count] = own_keys[i];
-        walked[count] = (uint64_t)places[i];
-        owners[count] = i;
-        count += places[i] < order.count;
-    }
-    for (int again = 0; count > 0; count = again, again = 0) {
-        for (int i = 0; i < count; i++) {
-            order.key = keys[i];
-            walked[i] = shuffle_once(&order, walked[i]);
-        }
-        for (int i = 0; i < count; i++) {
-            places[owners[i]] = (int64_t)walked[i];
-            keys[again] = keys[i];
-            walked[again] = walked[i];
-            owners[again] = owners[i];
-            again += walked[i] >= (uint64_t)order.count;
-        }
-    }
-}
+_Static_assert((int)SIDE <= (int)MOST_PLACES, "a block's rows are shuffled together");
 
 /* As windowed_at, for places that are all the same at first. */
 static void shuffle_by_windows(const Dealer *dealer, const uint64_t *keys, int all,
