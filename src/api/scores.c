@@ -49,7 +49,7 @@ int winning_class(const double *outputs, int count) {
 static double output_loss(const Network *network, double target, double output) {
     if (network->loss == MARQ_SQUARED_ERROR)
         return (target - output) * (target - output);
-    double loss = -target * log(fmax(output, DBL_MIN));
+    double loss = target == 0 ? 0 : -target * log(fmax(output, DBL_MIN));
     if (network->layer[network->depth - 1].activation.kind == MARQ_SOFTMAX)
         return loss;
     /* An output that rounded to 1 was within half an ulp of it. */
