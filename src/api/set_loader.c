@@ -34,9 +34,9 @@ static void count_sets(const Loader *loader) {
     bool whole = sheet->count == split->rows;
     int64_t counts[SET_COUNT] = {0}, end = whole ? 0 : sheet->count;
 #pragma omp parallel for num_threads(loader->threads) reduction(+ : counts) if (loader->threads > 1)
-    for (int64_t n = 0; n < end; n += MOST_PLACES) {
-        uint8_t names[MOST_PLACES];
-        name_and_count(split, sheet->first + n, smaller(MOST_PLACES, end - n), names, counts);
+    for (int64_t n = 0; n < end; n += MOST_SHUFFLED) {
+        uint8_t names[MOST_SHUFFLED];
+        name_and_count(split, sheet->first + n, smaller(MOST_SHUFFLED, end - n), names, counts);
     }
     for (int s = 0; s < SET_COUNT; s++)
         loader->sets[s].count += whole ? split->sizes[s] : counts[s];

@@ -37,9 +37,9 @@ static SetName set_at(const Split *split, int64_t place) {
 
 void split_name(const Split *split, int64_t first, int64_t count, uint8_t *names) {
     bool shuffled = !split->listed && !split->in_time && split->sizes[SET_TRAIN] < split->rows;
-    for (int64_t end = first + count; first < end; first += MOST_PLACES) {
-        int64_t places[MOST_PLACES];
-        int some = (int)smaller(MOST_PLACES, end - first);
+    for (int64_t end = first + count; first < end; first += MOST_SHUFFLED) {
+        int64_t places[MOST_SHUFFLED];
+        int some = (int)smaller(MOST_SHUFFLED, end - first);
         for (int i = 0; i < some; i++)
             places[i] = split->in_time ? split->rows - 1 - (first + i) : first + i;
         if (shuffled)

@@ -53,15 +53,15 @@ PORTABLE int64_t shuffle_at(const Shuffle *shuffle, int64_t index) {
     return (int64_t)place;
 }
 
-enum { MOST_PLACES = 64 };
+enum { MOST_SHUFFLED = 64 };
 
 /* Replaces each place by its shuffle_at in `order`, with a key of its own if `own_keys` is given; a
  * place beyond the order stays. One at a time, that long chain of multiplies and the branch after
  * it take longer than a small network's work on the row, so all go through it together. */
 static inline void shuffle_places(Shuffle order, const uint64_t *own_keys, int all,
                                   int64_t *places) {
-    uint64_t keys[MOST_PLACES], walked[MOST_PLACES];
-    int owners[MOST_PLACES], count = 0;
+    uint64_t keys[MOST_SHUFFLED], walked[MOST_SHUFFLED];
+    int owners[MOST_SHUFFLED], count = 0;
     for (int i = 0; i < all; i++) {
         keys[count] = own_keys ? own_keys[i] : order.key;
         walked[count] = (uint64_t)places[i];

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/vector/dense_product.h"
 
-_Static_assert((int)SIDE <= (int)MOST_PLACES, "a block's rows are shuffled together");
+_Static_assert((int)SIDE <= (int)MOST_SHUFFLED, "a block's rows are shuffled together");
 
 /* As windowed_at, for places that are all the same at first. */
 static void shuffle_by_windows(const Dealer *dealer, const uint64_t *keys, int all,
