@@ -62,9 +62,6 @@ PORTABLE bool operation_factors(Operation operation) {
     return operation == OP_FACTOR_SOLVE || operation == OP_FACTOR_UNDAMPED;
 }
 
-/* The share of a device's free memory that plans may count on. */
-static const double USABLE_MEMORY = 0.9;
-
 /* Nominal rates for the cost model: constants of the hardware, never timings. */
 typedef struct {
     double matrix_rate;     /* multiply-adds a second in J'J and JJ' */

@@ -4,8 +4,7 @@
 #include <sys/vfs.h>
 
 #include "api/settings.h"
-#include "kernels/backend.h"
-#include "kernels/cpu/machine.h"
+#include "train/room.h"
 
 /* The rest of the memory is the method's. */
 static const double ROWS_SHARE = 0.85;
@@ -31,7 +30,7 @@ marq_status housing_admit(Housing *housing, const marq_context *context, double 
                           Pager **pager, Error *error) {
     double room = INFINITY;
     if (bytes > FEW_ROW_BYTES)
-        room = ROWS_SHARE * USABLE_MEMORY * available_memory() / comm_local_size(context->comm);
+        room = ROWS_SHARE * room_on_host(context->comm);
     *pager = bytes > fmin(room, housing->limit) ? &housing->pager : NULL;
     housing->limit -= *pager ? 0 : bytes;
     if (bytes > room && is_in_memory(housing->pager.folder))

@@ -2,6 +2,7 @@
 #include "kernels/cpu/machine.h"
 #include "mpi/ledger.h"
 #include "som/trainer.h"
+#include "train/room.h"
 
 /* A Gaussian is cut off below this, so that the product of two taps is far from underflow. */
 static const double LEAST_TAP = 1e-100;
@@ -39,7 +40,7 @@ static marq_status take_cargo(Trainer *trainer) {
     int64_t legs = belt->legs - belt->kept;
     if (device->is_host || legs == 0)
         return MARQ_OK;
-    double room = USABLE_MEMORY * available_memory() / comm_local_size(trainer->comm);
+    double room = room_on_host(trainer->comm);
     trainer->packed = !trainer->rows.pager && (double)(legs * belt->leg_bytes) < room;
     int64_t bytes = (trainer->packed ? legs : BAYS) * belt->leg_bytes;
     trainer->cargo = take_pages(&trainer->arena, bytes, 1);

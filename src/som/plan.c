@@ -1,7 +1,7 @@
 /* A map's time and memory. */
-#include "kernels/cpu/machine.h"
 #include "som/score.h"
 #include "som/trainer.h"
+#include "train/room.h"
 
 enum { LEAST_CHUNK = 256 };
 
@@ -76,14 +76,11 @@ marq_status som_plan(Comm *comm, const SomJob *job, int64_t rows, Replica *repli
     const Model *model = job->model;
     Backend *backend = replica->backend;
     bool on_host = backend->device.is_host;
-    double host = USABLE_MEMORY * available_memory() / comm_local_size(comm);
-    double available = on_host ? host : USABLE_MEMORY * backend->memory;
-    available /= comm_shares_gpu(comm) ? comm_local_size(comm) : 1;
-    double limit = job->memory > 0 ? job->memory : INFINITY;
+    double host = room_on_host(comm), available = on_host ? host : room_on_device(comm, backend);
     double row_bytes = sizeof(double) * (double)job->rows.count * (model->network.inputs + 1);
     bool many = row_bytes > FEW_ROW_BYTES;
-    if (many && on_host && !job->rows.pager)
-        limit = fmax(limit - row_bytes, limit / 2);
+    double limit = room_beside_rows(job->memory, on_host && !job->rows.pager ? row_bytes : 0,
+                                    &backend->device);
     double beside = on_host ? host_bytes(model) : 0;
     double resident = fmin(available, limit) - beside;
     double streamed = fmin(available, limit + (many ? STREAMING_BYTES : 0)) - beside;

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "core/clock.h"
-#include "train/fits.h"
 #include "train/pool.h"
+#include "train/room.h"
 
 /* What the threads of a rank share. */
 typedef struct {
@@ -138,9 +138,9 @@ marq_status train_many(Comm *group, Backend *backend, const Feed *feed, double *
                  .feeding = PTHREAD_MUTEX_INITIALIZER,
                  .counting = PTHREAD_MUTEX_INITIALIZER,
                  .freed = PTHREAD_COND_INITIALIZER,
-                 .memory = feed->memory > 0 ? feed->memory : INFINITY};
+                 .memory = room_allowed(feed->memory)};
     if (backend->device.is_host)
-        shop.memory = fmin(shop.memory, USABLE_MEMORY * backend->memory / comm_local_size(group));
+        shop.memory = fmin(shop.memory, room_on_device(group, backend));
     if (backend->device.is_host && comm_size(group) == 1)
         return fit_side_by_side(&shop, seconds, error);
     return fit_in_turn(&shop, group, feed->threads, seconds, error);

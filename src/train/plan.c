@@ -5,6 +5,7 @@
 #include "train/cost.h"
 #include "train/method.h"
 #include "train/minibatch.h"
+#include "train/room.h"
 
 enum { CHOICES = SYSTEM_NONE + 1 };
 
@@ -84,15 +85,13 @@ static double rows_bytes(const Job *job) {
 
 static Room find_room(Comm *comm, const Backend *backend, const Job *job, double limit) {
     const Device *device = &backend->device;
-    double available = USABLE_MEMORY * backend->memory, rows = rows_bytes(job);
-    if (device->is_host || comm_shares_gpu(comm))
-        available /= comm_local_size(comm);
-    limit = limit > 0 ? limit : INFINITY;
-    double counted = rows > FEW_ROW_BYTES ? rows : 0;
-    double room[] = {fmin(available - rows, limit - counted),
-                     fmin(available, limit + STREAMING_BYTES), -rows, !device->is_host};
+    double available = room_on_device(comm, backend), rows = rows_bytes(job);
+    double left = room_beside_rows(limit, rows, device);
+    double room[] = {fmin(available - rows, left),
+                     fmin(available, room_allowed(limit) + STREAMING_BYTES), -rows,
+                     !device->is_host};
     if (device->is_host)
-        room[0] = job->train.pager ? room[1] : fmin(available, fmax(limit - counted, limit / 2));
+        room[0] = job->train.pager ? room[1] : fmin(available, left);
     comm_reduce(comm, room, sizeof room / sizeof *room, COMM_MIN);
     bool only_gpus = room[3] != 0, many_rows = -room[2] > FEW_ROW_BYTES;
     if (!only_gpus || !many_rows)

@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "train/method.h"
 #include "train/minibatch.h"
+#include "train/room.h"
 #include "train/state.h"
 
 enum { MOST_SLOTS = 512, SHELVES = SYSTEM_NONE + 1 };
@@ -74,9 +75,8 @@ static marq_status open_shelf(Pool *pool, Shelf *shelf, Error *error) {
 static bool has_room(const Pool *pool, const Job *job, double bytes) {
     double rows = pool->store.bytes + store_rows_bytes(&pool->store, &job->train, job->network) +
                   store_rows_bytes(&pool->store, &job->validation, job->network);
-    double limit = pool->feed->memory > 0 ? pool->feed->memory : INFINITY;
-    limit -= rows > FEW_ROW_BYTES ? rows : 0;
-    return pool->taken + bytes <= fmin(limit, USABLE_MEMORY * pool->backend->memory - rows);
+    double limit = room_beside_rows(pool->feed->memory, rows, &pool->backend->device);
+    return pool->taken + bytes <= fmin(limit, room_on_device(pool->comm, pool->backend) - rows);
 }
 
 /* A free slot that is large enough, or else one that there is room to make so; or NULL. */
