@@ -198,6 +198,11 @@ void replica_put(Replica *replica, float *to, const double *table, int64_t count
     replica_put_rows(replica, (Berth){to, NULL}, &(Rows){count, .inputs = table}, 0, count);
 }
 
+void replica_put_codes(Replica *replica) {
+    const Map *map = &replica->model->map;
+    replica_put(replica, replica->map.codes, map->codes, lattice_nodes(map->lattice));
+}
+
 void replica_get_codes(Replica *replica, double *codes) {
     Device *device = &replica->backend->device;
     const DeviceMap *map = &replica->map;

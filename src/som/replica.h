@@ -61,6 +61,8 @@ void replica_convert(const Replica *replica, Berth to, const Rows *rows, int64_t
 void replica_put_rows(Replica *replica, Berth to, const Rows *rows, int64_t first, int64_t count);
 /* Likewise for a plain table. */
 void replica_put(Replica *replica, float *to, const double *table, int64_t count);
+/* Likewise for the model's codes. */
+void replica_put_codes(Replica *replica);
 /* Waits for the device. */
 void replica_get_codes(Replica *replica, double *codes);
 void replica_clear(Replica *replica, void *memory, size_t bytes);

@@ -26,7 +26,7 @@ marq_status finder_open(Finder *finder, Backend *backend, const Model *model, in
     for (int k = 0; k < 2; k++)
         finder->keys[k] = TAKE(&replica->arena, uint64_t, capacity);
     TRY(replica_open(replica, HEADROOM * codes_extent(model), error));
-    replica_put(replica, replica->map.codes, model->map.codes, lattice_nodes(model->map.lattice));
+    replica_put_codes(replica);
     return MARQ_OK;
 }
 

@@ -40,10 +40,9 @@ static marq_status train(Trainer *trainer) {
     int64_t nodes = lattice_nodes(model->map.lattice);
     TRY(trainer_survey(trainer));
     TRY(comm_agree(comm, open_device(trainer), trainer->error));
-    const Keeper *keeper = trainer->job->watch.keeper;
-    if (!keeper || !keeper->resumed) {
+    if (!keeper_resumed(trainer->job->watch.keeper)) {
         TRY(start_codes(trainer));
-        replica_put(replica, replica->map.codes, model->map.codes, nodes);
+        replica_put_codes(replica);
     }
     TRY(iterate(trainer));
     replica_get_codes(replica, model->map.codes);

@@ -165,10 +165,6 @@ static marq_status run_round(Fits *fits, Error *error) {
     return ends ? end_epoch(fits, error) : MARQ_OK;
 }
 
-static int64_t link_size(const Layer *layer) {
-    return (layer->inputs + 1L) * (layer->outputs + 1);
-}
-
 /* A machine trains only its last link. */
 static int first_trained(const Epochs *epochs) {
     return epochs->lesson->kind == LESSON_CONTRAST ? epochs->lesson->layers - 1 : 0;
@@ -309,11 +305,7 @@ static marq_status open_engine(Epochs *epochs, Error *error) {
 
 static marq_status check_start(Epochs *epochs, Error *error) {
     const Fit *fit = &epochs->fit;
-    marq_status status = check(epochs, error);
-    if (status != MARQ_OK) {
-        comm_abandon(epochs->fits.comm);
-        return status;
-    }
+    TRY(fits_or_abandon(&epochs->fits, check(epochs, error)));
     Scores scores = close_epoch(epochs);
     double loss = scores.validation.loss / epochs->check_mass;
     if (!isfinite(loss))
@@ -328,7 +320,7 @@ static marq_status check_start(Epochs *epochs, Error *error) {
 
 /* The links that a lesson does not train come from the school, so that is restored first. */
 static marq_status run(Epochs *epochs, const Watch *watch, Outcome *outcome, Error *error) {
-    Snapshot *resumed = watch->keeper ? watch->keeper->resumed : NULL;
+    Snapshot *resumed = keeper_resumed(watch->keeper);
     if (resumed)
         school_exchange(epochs->school, &epochs->fit.network, resumed);
     TRY(comm_agree(epochs->fits.comm, open_engine(epochs, error), error));

@@ -19,6 +19,10 @@ typedef struct {
     int lesson;   /* the next or the one under way, in the job's list */
 } School;
 
+static inline int64_t link_size(const Layer *layer) {
+    return (layer->inputs + 1L) * (layer->outputs + 1);
+}
+
 Reducer reducer_of(Comm *comm);
 
 /* Collective, with a status as train_run's. `fit` has the lesson's network, rules and totals, and

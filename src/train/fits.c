@@ -131,7 +131,7 @@ static marq_status gather_rows(Comm *comm, Arena *arena, Fit *fit, Error *error)
     rows_copy(mine, fit->network.inputs, fit->network.outputs, 0, mine->count, my_inputs,
               my_targets);
     for (int64_t n = 0; n < mine->count; n++)
-        my_weights[n] = mine->weights ? mine->weights[n] : 1;
+        my_weights[n] = rows_weight(mine, n);
     comm_gather(comm, my_inputs, (size_t)mine->count * inputs, all_inputs);
     comm_gather(comm, my_targets, (size_t)mine->count * outputs, all_targets);
     comm_gather(comm, my_weights, (size_t)mine->count * sizeof(double), all_weights);
@@ -224,6 +224,12 @@ marq_status fits_look(Fits *fits, Error *error) {
     if (fits->set)
         fits->states = fits->backend->look(fits->set);
     return device_status(&fits->backend->device, error);
+}
+
+marq_status fits_or_abandon(const Fits *fits, marq_status status) {
+    if (status != MARQ_OK)
+        comm_abandon(fits->comm);
+    return status;
 }
 
 bool fits_halted(Fits *fits) {

@@ -43,6 +43,8 @@ void fits_close(Fits *fits);
 void fits_run(const Fits *fits, Operation operation);
 /* Waits for the device, and refreshes `states`. */
 marq_status fits_look(Fits *fits, Error *error);
+/* Returns `status`. A failure abandons the job, since the other ranks may be in any collective. */
+marq_status fits_or_abandon(const Fits *fits, marq_status status);
 /* Collective. Whether the host wants to stop; for a round that may take long, after a look. */
 bool fits_halted(Fits *fits);
 /* Whether the operation applied to fit `f`, or to any, at the last look. */

@@ -128,7 +128,7 @@ double greatest_pull(const Fit *fit, const Rows *rows, double *scratch) {
             rows_copy(rows, network->inputs, network->outputs, n, 1, scratch, NULL);
         for (int i = 0; steepens && i < network->inputs; i++)
             square += scratch[i] * scratch[i];
-        most = fmax(most, (rows->weights ? rows->weights[n] : 1) * fmax(1, square / plain_square));
+        most = fmax(most, rows_weight(rows, n) * fmax(1, square / plain_square));
         rows_pass(rows, n);
     }
     Lesson targets = {LESSON_TARGETS, .layers = network->depth};

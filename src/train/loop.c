@@ -106,34 +106,30 @@ static marq_stop ask_host(void *argument) {
     return (marq_stop)any[0];
 }
 
-/* The other ranks may be inside any collective. */
-static marq_status or_abandon(const Loop *loop, marq_status status) {
-    if (status != MARQ_OK)
-        comm_abandon(loop->fits->comm);
-    return status;
-}
-
 static marq_status restore(Loop *loop, Snapshot *state) {
     state->restoring = true;
     loop->method->exchange(loop->fits, state);
     state->restoring = false;
     TRY(comm_agree(loop->fits->comm, snapshot_check(state, loop->error), loop->error));
-    return or_abandon(loop, fits_look(loop->fits, loop->error));
+    return fits_or_abandon(loop->fits, fits_look(loop->fits, loop->error));
+}
+
+static void exchange_outcome(Outcome *outcome, Snapshot *state) {
+    snapshot_number(state, "seconds", &outcome->seconds);
+    snapshot_count(state, "pretraining_epochs", &outcome->pretrained, INT64_MAX);
 }
 
 static marq_status resume(Loop *loop, Keeper *keeper) {
     Snapshot *state = keeper->resumed;
     keeper->resumed = NULL;
-    snapshot_number(state, "seconds", &loop->outcome->seconds);
-    snapshot_count(state, "pretraining_epochs", &loop->outcome->pretrained, INT64_MAX);
+    exchange_outcome(loop->outcome, state);
     TRY(restore(loop, state));
     loop->reported = loop->fits->states->begun + loop->fits->states->iterations;
     return MARQ_OK;
 }
 
 void keeper_save(const Keeper *keeper, Snapshot *state, Outcome *outcome) {
-    snapshot_number(state, "seconds", &outcome->seconds);
-    snapshot_count(state, "pretraining_epochs", &outcome->pretrained, INT64_MAX);
+    exchange_outcome(outcome, state);
     if (keeper->amend)
         keeper->amend(keeper->amender, state->model, outcome);
     keeper->save(keeper->user, state, outcome);
@@ -199,7 +195,7 @@ static marq_status move_guarded(Loop *loop, bool begins) {
     device->patron = loop;
     marq_status status = move(loop, begins);
     device->gives_up = NULL;
-    TRY(or_abandon(loop, status));
+    TRY(fits_or_abandon(fits, status));
     if (halt_settle(&loop->alarm))
         fits->halt = MARQ_STOP_CANCELLED;
     return fits->halt == MARQ_STOP_CANCELLED ? restore(loop, &loop->state) : MARQ_OK;
@@ -212,7 +208,7 @@ static marq_status iterate(Loop *loop) {
     comm_reduce(fits->comm, &guards, 1, COMM_MAX);
     loop->guards = guards != 0;
     for (bool begins = true; begins || goes_on(fits); begins = false) {
-        TRY(loop->guards ? move_guarded(loop, begins) : or_abandon(loop, move(loop, begins)));
+        TRY(loop->guards ? move_guarded(loop, begins) : fits_or_abandon(fits, move(loop, begins)));
         if (keeper && !begins && fits->halt != MARQ_STOP_CANCELLED) {
             keeper->advanced = true;
             keeper->round_seconds = loop->longest;
@@ -230,14 +226,14 @@ static marq_status settle(Loop *loop) {
     Fits *fits = loop->fits;
     if (!loop->method->settle || (loop->watch->keeper && fits->halt == MARQ_STOP_CANCELLED))
         return MARQ_OK;
-    TRY(or_abandon(loop, loop->method->settle(fits, loop->error)));
+    TRY(fits_or_abandon(fits, loop->method->settle(fits, loop->error)));
     report(loop, clock_seconds() - loop->start);
     return MARQ_OK;
 }
 
 static marq_status run(Loop *loop) {
     Keeper *keeper = loop->watch->keeper;
-    if (keeper && keeper->resumed)
+    if (keeper_resumed(keeper))
         TRY(resume(loop, keeper));
     loop->start = clock_seconds() - loop->outcome->seconds;
     TRY(iterate(loop));

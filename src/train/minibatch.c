@@ -80,7 +80,7 @@ marq_status minibatch_bytes(Comm *comm, const Backend *backend, const Job *job, 
 static marq_status open_school(School *school, const Network *network, Arena *arena, Error *error) {
     int64_t largest = 0;
     for (const Layer *layer = network->layer; layer < network->layer + network->depth; layer++)
-        largest = larger(largest, (layer->inputs + 1L) * (layer->outputs + 1));
+        largest = larger(largest, link_size(layer));
     school->options.precision =
         train_precision(school->options.precision, &school->backend->device);
     school->back_biases = TAKE(arena, double, network->all_inputs);
@@ -120,7 +120,7 @@ static marq_status run(School *school, Store *store, const Job *job, const Plan 
 marq_status minibatch_run(Comm *comm, Backend *backend, const Job *job, const Plan *plan,
                           const Watch *watch, Outcome *outcome, Error *error) {
     School school = {comm, backend, job->minibatch, .weights = job->weights};
-    Snapshot *resumed = watch->keeper ? watch->keeper->resumed : NULL;
+    Snapshot *resumed = keeper_resumed(watch->keeper);
     if (resumed && !snapshot_find(resumed, LESSON_FIELD) && !minibatch_suffices(job))
         return MARQ_OK;
     if (resumed) {

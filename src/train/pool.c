@@ -143,7 +143,7 @@ static marq_status start_entry(Pool *pool, Shelf *shelf, Slot *slot, Error *erro
     device->clear(device, slot->memory, (size_t)entry->plan.bytes);
     Supply supply = {.device = device, .slab = slot->memory};
     TRY(fit_place(&supply, entry->job.weights, &fit, error));
-    Snapshot *resumed = entry->job.keeper ? entry->job.keeper->resumed : NULL;
+    Snapshot *resumed = keeper_resumed(entry->job.keeper);
     if (resumed) {
         fit_exchange(&fit, device, resumed);
         TRY(snapshot_check(resumed, error));

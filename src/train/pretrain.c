@@ -82,7 +82,7 @@ static double survey_rows(Pretraining *pretraining, double *row) {
     const Network *network = pretraining->job->network;
     double *sums = pretraining->sums, *sizes = pretraining->sizes, least = 0;
     for (int64_t n = 0; n < rows->count; n++) {
-        double weight = rows->weights ? rows->weights[n] : 1, squares = 0;
+        double weight = rows_weight(rows, n), squares = 0;
         rows_copy(rows, network->inputs, network->outputs, n, 1, row, NULL);
         for (int i = 0; i < network->inputs && weight > 0; i++) {
             sums[SUM_INPUTS + i] += weight * row[i];

@@ -83,6 +83,11 @@ typedef struct Keeper {
     void *amender;
 } Keeper;
 
+/* The state to go on from, or NULL. So may the keeper be. */
+static inline Snapshot *keeper_resumed(const Keeper *keeper) {
+    return keeper ? keeper->resumed : NULL;
+}
+
 typedef struct {
     double seconds; /* the time limit; 0 for none */
     /* Called on every rank with each iteration in turn. If it returns true on any, all stop. */
