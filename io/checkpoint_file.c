@@ -1,13 +1,11 @@
 #include "io/checkpoint_file.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "io/model_layout.h"
-#include "io/output.h"
 
 #define SEAL_MARK "marq-crc"
 enum { MARK_BYTES = 8, SEAL_BYTES = 16, BLOCK_BYTES = 1 << 16, MOST_FIELDS = 1000 };

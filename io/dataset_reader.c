@@ -260,7 +260,7 @@ static marq_status read_hdf5(Source *source, int64_t first, int64_t count, doubl
     marq_status status = MARQ_OK;
     hdf5_enter(&dataset->h5);
     for (int64_t done = 0; done < count && status == MARQ_OK; done += dataset->block_rows) {
-        int64_t rows = count - done < dataset->block_rows ? count - done : dataset->block_rows;
+        int64_t rows = smaller(count - done, dataset->block_rows);
         status = read_rows(source, first + done, rows, cells + done * source->column_count, error);
     }
     hdf5_leave(&dataset->h5);

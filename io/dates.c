@@ -6,8 +6,6 @@
 #include "core/portable.h"
 #include "io/number.h"
 
-static const char DIGITS[] = "0123456789";
-
 /* From 1; 0 if the text does not start with a month's name. */
 static int month_of(const char *text) {
     const char *name = "janfebmaraprmayjunjulaugsepoctnovdec";
@@ -19,7 +17,7 @@ static int month_of(const char *text) {
 }
 
 bool is_date(const char *text) {
-    size_t first = strspn(text, DIGITS);
+    size_t first = leading_digits(text);
     if (first == 0) {
         const char *day = strchr(text, ' ');
         return day && month_of(text) && is_digit(day[1]) && strchr(day, ',');
@@ -28,9 +26,9 @@ bool is_date(const char *text) {
     if (first > 4 || !mark || !strchr("-/.: ", mark))
         return false;
     const char *second = text + first + 1;
-    size_t length = strspn(second, DIGITS);
+    size_t length = leading_digits(second);
     if (month_of(second))
-        return strpbrk(second, DIGITS) != NULL;
+        return strpbrk(second, DECIMAL_DIGITS) != NULL;
     return length >= 1 && length <= 2 && mark != ' ' && second[length] == mark &&
            is_digit(second[length + 1]);
 }
@@ -94,7 +92,7 @@ static void join_runs(DateRun *run, DateRun later) {
 
 void trend_add(DateTrend *trend, const char *date) {
     double days[DATE_ORDERS] = {1};
-    if (date[strspn(date, DIGITS)] != ':') {
+    if (date[leading_digits(date)] != ':') {
         Field a = next_field(&date), b = next_field(&date), c = next_field(&date);
         days[0] = day_number(a, b, c);
         days[1] = day_number(c, b, a);

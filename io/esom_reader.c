@@ -48,7 +48,7 @@ static bool holds_classes(Cursor cursor) {
         if (count_cells(&record, BLANKS) != 2 || !next_cell(&cells, &key) ||
             !number_parse(key.text, key.length, '.', &keys[count]))
             break;
-        if (strspn(key.text, "0123456789") < key.length || has_later_fraction(&record))
+        if (leading_digits(key.text) < key.length || has_later_fraction(&record))
             return false;
         for (int i = 0; i < count; i++)
             if (keys[i] == keys[count])

@@ -1,7 +1,6 @@
 /* Reads FANN's training format: "rows inputs outputs", and then each row's inputs and outputs, as a
  * rule on two lines. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "io/text_lines.h"
 

@@ -31,7 +31,7 @@ static bool is_query(Cell word) {
 
 /* How many digits the index has; 0 if the word is no pair. */
 static size_t index_length(Cell word) {
-    size_t length = strspn(word.text, "0123456789");
+    size_t length = leading_digits(word.text);
     return length + 1 < word.length && word.text[length] == ':' ? length : 0;
 }
 
@@ -107,7 +107,7 @@ typedef struct {
 } Shape;
 
 static bool is_sixtieths(Cell value) {
-    return strspn(value.text, "0123456789") == 2 && *value.text < '6';
+    return leading_digits(value.text) == 2 && *value.text < '6';
 }
 
 static void add_to_shape(Shape *shape, const Record *record, bool first) {

@@ -1,7 +1,6 @@
 #include "io/lzf.h"
 
 #include <hdf5.h>
-#include <string.h>
 
 /* A control byte's top three bits are 0 before literal bytes, which its other five count. Otherwise
  * they are the length of a repeat, extended by a byte at 7, and the five start its distance. */

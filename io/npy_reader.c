@@ -33,7 +33,7 @@ static bool read_shape(const char *at, RawArray *array) {
     if (*at++ != '(')
         return false;
     while (is_digit(*at) && array->rank < MAX_RANK) {
-        size_t length = strspn(at, "0123456789");
+        size_t length = leading_digits(at);
         if (!number_parse(at, length, '.', &array->shape[array->rank++]))
             return false;
         at += length + strspn(at + length, "L, ");

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 enum { NUMBER_SIZE = 32 };
 
@@ -25,8 +26,14 @@ int number_run(const char **text, char delimiter, char decimal, int most, double
 /* Writes the fewest digits, from 15 on, that read back exactly. Returns the length. */
 int number_format(double value, char text[NUMBER_SIZE]);
 
+#define DECIMAL_DIGITS "0123456789"
+
 static inline bool is_digit(char c) {
     return c >= '0' && c <= '9';
+}
+
+static inline size_t leading_digits(const char *text) {
+    return strspn(text, DECIMAL_DIGITS);
 }
 
 #endif

@@ -1,8 +1,6 @@
 #include "io/raw_array.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "core/portable.h"
 

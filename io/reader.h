@@ -72,7 +72,7 @@ const char *foreign_format(const Input *input);
 /* Each leaves a lack of memory in the reader's arena, which source_open checks. */
 const char *source_text(Source *source, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-void source_note(Source *source, const char *note);
+void source_note(Source *source, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Allocates the columns, as numbers without names. */
 marq_status source_add_columns(Source *source, int64_t count, Error *error);

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "io/number.h"
@@ -16,15 +15,18 @@ static const Format *const BINARY_FORMATS[] = {&HDF5_FORMAT, &IDX_FORMAT, &NPY_F
 static const Format *const TEXT_FORMATS[] = {&ESOM_FORMAT, &FANN_FORMAT, &LIBSVM_FORMAT, NULL};
 
 const char *source_text(Source *source, const char *format, ...) {
-    char text[2 * sizeof(Error)];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    const char *text = arena_vformat(&source->reader->arena, format, arguments);
     va_end(arguments);
-    return arena_text(&source->reader->arena, text);
+    return text;
 }
 
-void source_note(Source *source, const char *note) {
+void source_note(Source *source, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *note = arena_vformat(&source->reader->arena, format, arguments);
+    va_end(arguments);
     if (note && source->note_count < MAX_NOTES)
         source->notes[source->note_count++] = note;
 }
@@ -60,10 +62,10 @@ marq_status source_settle_names(Source *source, Error *error) {
         if (!given || words_find(&taken, *name) >= 0) {
             *name = unused_name(source, &taken, given ? *name : "column", j);
             if (given && repeats++ == 0)
-                source_note(source, source_text(source,
-                                                "%s: names that repeat get their column's number, "
-                                                "as in '%s'",
-                                                source->path, *name ? *name : ""));
+                source_note(source,
+                            "%s: names that repeat get their column's number, "
+                            "as in '%s'",
+                            source->path, *name ? *name : "");
         }
         if (!*name || words_add(&taken, arena, *name) < 0)
             break;

@@ -1,12 +1,11 @@
 #include "io/stash.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "core/scratch.h"
 
 marq_status stash_view(Stash *stash, int64_t start, Error *error) {
     struct stat about;
@@ -24,12 +23,9 @@ static marq_status file_failure(const Stash *stash, Error *error) {
 }
 
 static marq_status create_file(Stash *stash, Error *error) {
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/.marq-rows-XXXXXX", stash->folder);
-    int file = mkostemp(path, O_CLOEXEC);
+    int file = scratch_open(stash->folder);
     if (file < 0)
         return file_failure(stash, error);
-    unlink(path);
     stash->file = fdopen(file, "w+b");
     if (stash->file)
         return MARQ_OK;

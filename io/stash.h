@@ -10,7 +10,7 @@
 /* Starts with its first three fields, and the rest 0. */
 typedef struct {
     const char *name;   /* of the data, for messages */
-    const char *folder; /* for a file that has no name and so cannot be left behind; or NULL */
+    const char *folder; /* for a scratch file, or NULL */
     int64_t limit;      /* of the bytes in memory, if there is a folder */
     FILE *file;
     int64_t start; /* within the file */

@@ -13,7 +13,7 @@
 #include <zlib.h>
 
 #include "core/names.h"
-#include "core/network.h"
+#include "core/portable.h"
 #include "io/number.h"
 #include "io/output.h"
 #include "io/table_writer.h"
@@ -26,11 +26,7 @@ static const char FAILED[] = "failed", STATES[] = "running", TEMPORARY[] = ".mar
 enum { COUNTS = 10, LINE_SIZE = 512, BLOCK_WEIGHTS = 4096 };
 
 const char *folder_file(StudyFolder *folder, const char *name) {
-    size_t size = strlen(folder->path) + strlen(name) + 2;
-    char *path = TAKE(&folder->arena, char, (int64_t)size);
-    if (path)
-        (void)snprintf(path, size, "%s/%s", folder->path, name);
-    return path;
+    return arena_format(&folder->arena, "%s/%s", folder->path, name);
 }
 
 static marq_status cannot(const StudyFolder *folder, const char *verb, Error *error) {

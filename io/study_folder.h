@@ -26,7 +26,7 @@ marq_status folder_survey(StudyFolder *folder, const char *path, const char **st
 marq_status folder_open(StudyFolder *folder, const char *study, Error *error);
 void folder_close(StudyFolder *folder);
 
-/* The path of a file in the folder, or NULL if memory ran out. */
+/* The path of a file in the folder. Leaves a lack of memory in its arena. */
 const char *folder_file(StudyFolder *folder, const char *name);
 
 /* Sets record->weights_at. The record outlives a kill as soon as this returns. */

@@ -11,8 +11,6 @@
 enum { ALWAYS_FEW = 5, OFTEN_FEW = 20, FEW_VALUES = 1000 };
 enum { RECALLED = 64 };
 
-static const char DIGITS[] = "0123456789";
-
 /* Digits with nothing but separators, a sign, brackets, a percent or a currency sign. A range such
  * as 10-19 is not one. */
 static bool is_figure(const char *text) {
@@ -22,7 +20,7 @@ static bool is_figure(const char *text) {
     while (*text) {
         if ((*text | 0x20) >= 'a' && (*text | 0x20) <= 'z')
             return false;
-        size_t length = strspn(text, DIGITS);
+        size_t length = leading_digits(text);
         digits |= length > 0;
         if (*text == '-' && (!digits || !text[1]))
             length = 1;
@@ -55,7 +53,7 @@ static void keep_first_word(TextColumn *column, Arena *arena, Cell cell, int64_t
 
 /* Returns whether the word is neither a date nor a figure. */
 static bool count_word(TextColumn *column, const char *text) {
-    bool has_digit = strpbrk(text, DIGITS), date = has_digit && is_date(text);
+    bool has_digit = strpbrk(text, DECIMAL_DIGITS), date = has_digit && is_date(text);
     bool figure = has_digit && !date && is_figure(text);
     if (date)
         trend_add(&column->trend, text);
@@ -186,11 +184,9 @@ static void note_lookalikes(Source *source, const Column *column) {
     for (int k = 0, first = 0; k < column->category_count && seen.count == k; k++) {
         fold(column->categories[k], folded);
         if ((first = words_add(&seen, &arena, folded)) >= 0 && first < k)
-            source_note(source,
-                        source_text(source,
-                                    "%s: in column '%s', '%s' and '%s' are different categories",
-                                    source->path, column->name, column->categories[first],
-                                    column->categories[k]));
+            source_note(source, "%s: in column '%s', '%s' and '%s' are different categories",
+                        source->path, column->name, column->categories[first],
+                        column->categories[k]);
     }
     arena_free(&arena);
 }

@@ -169,7 +169,7 @@ void weigh_mark(Evidence *evidence, const Record *record, char delimiter, char m
             continue;
         const char *first = cell.text + (*cell.text == '-' || *cell.text == '+');
         bool grouped = at > first && at - first <= 3 && *first != '0' &&
-                       cell.text + cell.length == at + 4 && strspn(at + 1, "0123456789") == 3;
+                       cell.text + cell.length == at + 4 && leading_digits(at + 1) == 3;
         evidence->certain += !grouped;
         if (grouped && !*evidence->doubtful) {
             (void)cell_copy(cell, evidence->doubtful, sizeof evidence->doubtful);

@@ -57,7 +57,7 @@ static void tally_columns(Table *table) {
 }
 
 static void add_number(Profile *profile, Cell cell, double value, double last, Tally tally) {
-    bool whole = strspn(cell.text, "0123456789") >= cell.length;
+    bool whole = leading_digits(cell.text) >= cell.length;
     profile->counting &= whole && value == profile->numbers + profile->misplaced;
     profile->rising &= value > last;
     profile->fractional += whole && 2 * tally.fractions > tally.numbers;

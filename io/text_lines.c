@@ -98,7 +98,7 @@ bool read_sizes(const Record *record, int count, double *sizes) {
     Cells words = cells_of(record, BLANKS);
     Cell word;
     for (int i = 0; i < count; i++)
-        if (!next_cell(&words, &word) || strspn(word.text, "0123456789") != word.length ||
+        if (!next_cell(&words, &word) || leading_digits(word.text) != word.length ||
             !number_parse(word.text, word.length, '.', &sizes[i]))
             return false;
     return !next_cell(&words, &word);

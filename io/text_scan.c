@@ -164,7 +164,7 @@ int fortran_decimals(Cell cell) {
     at += is_digit(*at);
     if (end - at < 2 || *at++ != '.' || (!leads && *at == '0'))
         return 0;
-    return strspn(at, "0123456789") == (size_t)(end - at) ? (int)(end - at) : 0;
+    return leading_digits(at) == (size_t)(end - at) ? (int)(end - at) : 0;
 }
 
 /* Fortran drops the E to fit an exponent of three digits. A range such as 0.5-100 looks the same,

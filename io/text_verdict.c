@@ -45,10 +45,9 @@ marq_status text_judge(Findings *findings, int64_t first_line, Source *source, E
 static void note_skipped(Source *source, Skipped skipped, int64_t line, const char *one,
                          const char *many) {
     if (skipped.count)
-        source_note(source,
-                    source_text(source, "%s: skipped %" PRId64 " %s %s line %" PRId64, source->path,
-                                skipped.count, skipped.count == 1 ? one : many,
-                                skipped.count == 1 ? "at" : "from", line + skipped.first_line));
+        source_note(source, "%s: skipped %" PRId64 " %s %s line %" PRId64, source->path,
+                    skipped.count, skipped.count == 1 ? one : many,
+                    skipped.count == 1 ? "at" : "from", line + skipped.first_line);
 }
 
 static void note_layout(const TextTable *table) {
@@ -62,16 +61,13 @@ static void note_layout(const TextTable *table) {
     note_skipped(source, tally.waiting, line, "empty row below the table,",
                  "empty rows below the table,");
     if (table->trimmed && !source->named)
-        source_note(
-            source,
-            source_text(source,
-                        "%s: the empty cells at the end of every row are not taken as columns",
-                        source->path));
+        source_note(source, "%s: the empty cells at the end of every row are not taken as columns",
+                    source->path);
     if (table->numbered_line)
-        source_note(source, source_text(source,
-                                        "%s: took the numbers on line %" PRId64
-                                        " for a header; --no-header makes them a row",
-                                        source->path, table->numbered_line));
+        source_note(source,
+                    "%s: took the numbers on line %" PRId64
+                    " for a header; --no-header makes them a row",
+                    source->path, table->numbered_line);
 }
 
 /* Whether some column's last number is the sum of the others, to a spreadsheet's rounding. */

@@ -27,13 +27,8 @@ void carried_close(Carried *carried) {
 static const char *own_name(const char *name, const Source *predicted, const Source *table,
                             Arena *arena) {
     bool taken = columns_find(predicted, name, 0) >= 0;
-    while (taken) {
-        size_t size = strlen(name) + sizeof "actual_";
-        char *renamed = TAKE(arena, char, (int64_t)size);
-        if (!renamed)
-            return NULL;
-        (void)snprintf(renamed, size, "actual_%s", name);
-        name = renamed;
+    while (taken && arena->refused == 0) {
+        name = arena_format(arena, "actual_%s", name);
         taken = columns_find(predicted, name, 0) >= 0 || columns_find(table, name, 0) >= 0;
     }
     return name;

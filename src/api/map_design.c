@@ -113,10 +113,8 @@ marq_status map_ends(marq_settings *settings, Model *model, Error *error) {
 
 /* About 5 sqrt(rows) nodes, with even sides so that any grid will do. */
 static const char *default_size(double rows, Arena *arena) {
-    char text[NUMBER_SIZE];
     int side = (int)fmin(2 * fmax(1, round(sqrt(5 * sqrt(rows)) / 2)), MOST_DEFAULT_SIDE);
-    (void)snprintf(text, sizeof text, "%dx%d", side, side);
-    return arena_text(arena, text);
+    return arena_format(arena, "%dx%d", side, side);
 }
 
 /* A large first radius would wipe out a starting model. */

@@ -145,17 +145,6 @@ static marq_status choose_labels(Sheet *sheet, const char *list, Error *error) {
     return MARQ_OK;
 }
 
-/* Made-up names would repeat between the two files. */
-static const char *label_name(Sheet *sheet, const char *name) {
-    if (sheet->labels->named)
-        return name;
-    size_t size = strlen(name) + sizeof "label_";
-    char *renamed = TAKE(&sheet->arena, char, (int64_t)size);
-    if (renamed)
-        (void)snprintf(renamed, size, "label_%s", name);
-    return renamed;
-}
-
 static marq_status join_labels(Sheet *sheet, const char *list, Error *error) {
     const Source *labels = sheet->labels;
     Source *table = &sheet->table;
@@ -174,7 +163,9 @@ static marq_status join_labels(Sheet *sheet, const char *list, Error *error) {
             continue;
         Column *column = &columns[table->column_count++];
         *column = labels->columns[c];
-        column->name = label_name(sheet, column->name);
+        /* Made-up names would repeat between the two files. */
+        if (!labels->named)
+            column->name = arena_format(&sheet->arena, "label_%s", column->name);
         column->is_target = true;
     }
     if (table->column_count == sheet->first_label)
@@ -292,10 +283,8 @@ marq_status sheet_open(marq_context *context, const marq_data *data, const marq_
 }
 
 void sheet_close(Sheet *sheet) {
-    if (sheet->source)
-        source_close(sheet->source);
-    if (sheet->labels)
-        source_close(sheet->labels);
+    source_close(sheet->source);
+    source_close(sheet->labels);
     arena_free(&sheet->arena);
     *sheet = (Sheet){0};
 }

@@ -1,7 +1,6 @@
 #include "core/arena.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,18 +33,23 @@ char *arena_text(Arena *arena, const char *text) {
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
+const char *arena_vformat(Arena *arena, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int64_t size = vsnprintf(NULL, 0, format, arguments) + 1L;
+    char *text = TAKE(arena, char, size);
+    if (text)
+        (void)vsnprintf(text, (size_t)size, format, again);
+    va_end(again);
+    return text;
+}
+
 const char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int64_t size = vsnprintf(NULL, 0, format, arguments) + 1L;
+    const char *text = arena_vformat(arena, format, arguments);
     va_end(arguments);
-    char *text = TAKE(arena, char, size);
-    if (!text)
-        return "";
-    va_start(arguments, format);
-    (void)vsnprintf(text, (size_t)size, format, arguments);
-    va_end(arguments);
-    return text;
+    return text ? text : "";
 }
 
 marq_status arena_check(const Arena *arena, Error *error) {

@@ -2,6 +2,7 @@
 #ifndef MARQ_CORE_ARENA_H
 #define MARQ_CORE_ARENA_H
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #include "core/status.h"
@@ -21,6 +22,9 @@ char *arena_text(Arena *arena, const char *text);
 /* As printf. On failure it gives the empty text, which is safe to use until arena_check. */
 const char *arena_format(Arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* As vprintf. NULL on failure. */
+const char *arena_vformat(Arena *arena, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 marq_status arena_check(const Arena *arena, Error *error);
 void arena_free(Arena *arena);
 

@@ -2,15 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/portable.h"
+#include "core/scratch.h"
 
 enum {
     LEG_BYTES = 256 << 10,
@@ -29,12 +28,9 @@ typedef struct PagedArray {
 
 /* Returns an errno. */
 static int map_file(PagedArray *array, const char *folder) {
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/.marq-rows-XXXXXX", folder);
-    array->file = mkostemp(path, O_CLOEXEC);
+    array->file = scratch_open(folder);
     if (array->file < 0)
         return errno;
-    unlink(path);
     int cause = 0;
     do
         cause = posix_fallocate(array->file, 0, array->bytes);
