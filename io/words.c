@@ -92,8 +92,15 @@ int words_add(Words *set, Arena *arena, const char *word) {
     return slot->number - 1;
 }
 
-static int compare_words(const void *a, const void *b) {
+int words_compare(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool words_equal(const char *const *a, const char *const *b, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(a[i], b[i]) != 0)
+            return false;
+    return true;
 }
 
 const char **words_sort(const Words *set, Arena *arena, int **places) {
@@ -103,7 +110,7 @@ const char **words_sort(const Words *set, Arena *arena, int **places) {
         return NULL;
     for (int i = 0; i < set->count; i++)
         sorted[i] = set->words[i];
-    qsort((void *)sorted, (size_t)set->count, sizeof *sorted, compare_words);
+    qsort((void *)sorted, (size_t)set->count, sizeof *sorted, words_compare);
     for (int i = 0; i < set->count; i++)
         (*places)[words_find(set, sorted[i])] = i;
     return sorted;

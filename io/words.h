@@ -21,6 +21,9 @@ int words_find_text(const Words *set, const char *text, size_t length);
 int words_add(Words *set, Arena *arena, const char *word);
 /* Returns the words in bytewise order and sets `*places` to each number's place among them. */
 const char **words_sort(const Words *set, Arena *arena, int **places);
+/* That order, for qsort and bsearch. */
+int words_compare(const void *a, const void *b);
+bool words_equal(const char *const *a, const char *const *b, int count);
 
 bool is_ascii(const char *bytes, size_t size);
 /* Where the bytes stop being UTF-8, or `end`. */

@@ -52,6 +52,16 @@ void comm_offsets(Comm *comm, int64_t count, int64_t *before, int64_t *total);
 /* Every rank's bytes, in rank order, into `all`. Ranks may have different numbers of them. */
 void comm_gather(Comm *comm, const void *mine, size_t bytes, void *all);
 
+static inline bool comm_any(Comm *comm, bool condition) {
+    double any = condition;
+    comm_reduce(comm, &any, 1, COMM_MAX);
+    return any > 0;
+}
+
+static inline bool comm_all(Comm *comm, bool condition) {
+    return !comm_any(comm, !condition);
+}
+
 /* Makes `device` the one that the functions below work on. Between GPUs they use NCCL, unless two
  * ranks share a GPU or `reduce` says otherwise; then they go through host memory and MPI. */
 marq_status comm_attach(Comm *comm, Device *device, marq_reduce reduce, Error *error);

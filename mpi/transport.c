@@ -11,12 +11,6 @@
 
 enum { DEFAULT_TIMEOUT_SECONDS = 1800, WARM_UP_COUNT = 1 << 17 };
 
-static bool on_any_rank(Comm *comm, bool condition) {
-    double any = condition;
-    comm_reduce(comm, &any, 1, COMM_MAX);
-    return any > 0;
-}
-
 /* By UUID, because under Slurm every rank may call its own GPU number 0. */
 static marq_status find_shared_gpus(Comm *comm, Error *error) {
     const Device *device = comm->device;
@@ -28,7 +22,7 @@ static marq_status find_shared_gpus(Comm *comm, Error *error) {
         int users = 0;
         for (int rank = 0; rank < comm->size; rank++)
             users += memcmp(all + (size_t)rank * length, device->uuid, length) == 0;
-        comm->shares_gpu = on_any_rank(comm, !device->is_host && users > 1);
+        comm->shares_gpu = comm_any(comm, !device->is_host && users > 1);
     }
     free(all);
     return status;
@@ -85,7 +79,7 @@ static marq_status choose_transport(Comm *comm, marq_reduce reduce, Error *error
     TRY(find_shared_gpus(comm, error));
     bool required = reduce == MARQ_REDUCE_NCCL;
     bool suits = required || (reduce == MARQ_REDUCE_AUTO && !comm->shares_gpu);
-    if (!on_any_rank(comm, comm->device->is_host || !suits))
+    if (!comm_any(comm, comm->device->is_host || !suits))
         TRY(attach_nccl(comm, required, error));
     return comm->nccl ? MARQ_OK : attach_mpi(comm, error);
 }

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "api/pretraining.h"
+#include "api/recall.h"
 
 enum { SAMPLE_ROWS = 1000, LEAST_ROWS = 20 };
 
@@ -100,8 +101,8 @@ static bool names_file(const char *text, const char *path) {
 /* The test rows of a run are clean only if the first run, on the same file, held them out too. */
 static bool reuses_rows(const marq_data *data, const marq_settings *settings) {
     json_t *first = json_loads(settings->init->core.settings, 0, NULL);
-    bool reuses = names_file(json_string_value(json_object_get(first, "data")), data->path) &&
-                  (json_integer_value(json_object_get(first, "seed")) != settings->seed ||
+    bool reuses = names_file(recall_text(first, "data"), data->path) &&
+                  (recall_count(first, "seed") != settings->seed ||
                    json_number_value(json_object_get(first, "test")) < settings->test);
     json_decref(first);
     return reuses;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/text.h"
+#include "io/words.h"
 
 /* A category that is a number, which is how a numeric column refers to it. */
 typedef struct {
@@ -32,10 +33,6 @@ int model_classes(const Model *model) {
 static int compare_numbered(const void *a, const void *b) {
     double x = ((const Numbered *)a)->value, y = ((const Numbered *)b)->value;
     return (x > y) - (x < y);
-}
-
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static double category_of_number(const Binding *binding, double value) {
@@ -69,7 +66,7 @@ static void translate_categories(Binding *binding, const Column *column) {
     for (int i = 0; i < variable->category_count && column->category_count; i++) {
         const char **found = (const char **)bsearch(
             (const void *)&variable->categories[i], (const void *)column->categories,
-            column->category_count, sizeof *found, compare_texts);
+            column->category_count, sizeof *found, words_compare);
         if (found)
             binding->meaning[found - column->categories] = i;
     }

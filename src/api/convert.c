@@ -4,7 +4,6 @@
 #include "api/convert.h"
 
 #include <libgen.h>
-#include <string.h>
 
 #include "api/columns.h"
 #include "api/model.h"
@@ -13,6 +12,7 @@
 #include "api/variables.h"
 #include "io/pending.h"
 #include "io/table_writer.h"
+#include "io/words.h"
 
 typedef struct {
     const marq_data *data;
@@ -159,11 +159,9 @@ static marq_status write_draft(marq_context *context, const marq_settings *setti
 }
 
 static bool same_column(const Column *a, const Column *b) {
-    bool same = a->origin == b->origin && a->kind == b->kind && a->is_target == b->is_target &&
-                a->category_count == b->category_count;
-    for (int k = 0; same && k < a->category_count; k++)
-        same = strcmp(a->categories[k], b->categories[k]) == 0;
-    return same;
+    return a->origin == b->origin && a->kind == b->kind && a->is_target == b->is_target &&
+           a->category_count == b->category_count &&
+           words_equal(a->categories, b->categories, a->category_count);
 }
 
 static bool draft_holds(const Copy *draft, const Source *dataset) {

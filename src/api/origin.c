@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/recall.h"
 #include "api/settings.h"
 #include "api/text.h"
+#include "io/words.h"
 
 json_t *origin_settings(const marq_settings *settings, unsigned use) {
     json_t *record = settings_json(settings, use);
@@ -32,13 +34,7 @@ json_t *origin_rows(const RowSet sets[SET_COUNT]) {
 
 json_t *origin_start(const Model *model) {
     const double *values = model_is_map(model) ? model->map.codes : model->weights;
-    uint64_t hash = 0;
-    for (int64_t i = 0; i < model_value_count(model); i++) {
-        uint64_t bits = 0;
-        memcpy(&bits, &values[i], sizeof bits);
-        hash = scramble(hash, bits);
-    }
-    return hash_json(hash);
+    return hash_json(hash_numbers(0, values, model_value_count(model)));
 }
 
 static marq_status name_setting(const char *name, const json_t *held, const json_t *given,
@@ -78,7 +74,7 @@ marq_status origin_compare_settings(const json_t *held, json_t *given, Error *di
 }
 
 static json_int_t count_rows(const json_t *sets, int s) {
-    return json_integer_value(json_object_get(json_object_get(sets, SET_NAMES[s]), "rows"));
+    return recall_count(json_object_get(sets, SET_NAMES[s]), "rows");
 }
 
 marq_status origin_compare_rows(const json_t *held, const json_t *given, Error *difference) {
@@ -100,9 +96,8 @@ static marq_status compare_variable(const Variable *held, const Variable *given,
     if (strcmp(held->name, given->name) != 0)
         return BAD_INPUT(difference, "the data's column '%s' there is '%s' here", held->name,
                          given->name);
-    bool same = held->category_count == given->category_count;
-    for (int c = 0; same && c < held->category_count; c++)
-        same = strcmp(held->categories[c], given->categories[c]) == 0;
+    bool same = held->category_count == given->category_count &&
+                words_equal(held->categories, given->categories, held->category_count);
     return same ? MARQ_OK
                 : BAD_INPUT(difference, "the data's column '%s' has other categories", held->name);
 }

@@ -1,7 +1,7 @@
 #include "api/recall.h"
 
-const char *recall_text(const json_t *recorded, const char *name) {
-    return json_string_value(json_object_get(recorded, name));
+const char *recall_text(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
 }
 
 double recall_number(const json_t *object, const char *key) {

@@ -5,7 +5,7 @@
 #include "api/settings.h"
 
 /* A member of that type, or else NULL, NaN or 0. */
-const char *recall_text(const json_t *recorded, const char *name);
+const char *recall_text(const json_t *object, const char *key);
 double recall_number(const json_t *object, const char *key);
 int64_t recall_count(const json_t *object, const char *key);
 /* The reverse of scores_json. */

@@ -4,6 +4,7 @@
 
 #include "api/model.h"
 #include "api/origin.h"
+#include "api/recall.h"
 #include "api/stack.h"
 #include "api/text.h"
 #include "api/training.h"
@@ -107,7 +108,7 @@ static marq_status compare_runs(const Checkpoint *checkpoint, Error *difference)
 
 /* A run that replaces its own starting model finds that model there at first. */
 static bool holds_the_start(const Checkpoint *checkpoint) {
-    const char *init = json_string_value(json_object_get(checkpoint->origin, "init"));
+    const char *init = recall_text(checkpoint->origin, "init");
     return !checkpoint->held.unfinished && init && strcmp(init, ORIGIN_IN_PLACE) == 0;
 }
 

@@ -10,6 +10,7 @@
 
 #include "api/columns.h"
 #include "api/convert.h"
+#include "api/recall.h"
 #include "api/settings.h"
 #include "api/training.h"
 #include "io/study_folder.h"
@@ -100,7 +101,7 @@ marq_status saved_rows_open(Training *training, const char *path, const json_t *
     AGREE(context, arena_check(&training->arena, &context->error));
     if (!training->data->path)
         return MARQ_OK;
-    const char *held = json_string_value(json_object_get(origin, "source"));
+    const char *held = recall_text(origin, "source");
     *saved = (SavedRows){.data.path = path, .wanted = !origin, .exist = held != NULL};
     if (marq_rank(context) == 0)
         survey(training, held, finished, saved);

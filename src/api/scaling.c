@@ -22,10 +22,6 @@ typedef struct {
     double common; /* the root of the mean variance of the columns that are numbers */
 } Moments;
 
-static double row_weight(const double *weights, int64_t n) {
-    return weights ? weights[n] : 1;
-}
-
 /* One pass over a table. Each part of the rows has two figures for each column. */
 typedef struct {
     const Rows *set;
@@ -292,7 +288,7 @@ void scaling_of_inputs(const Model *model, const RowSet *set, double *inputs) {
     const double *fills = model->fill;
     for (int64_t n = 0; n < set->count; n++) {
         /* A row without weight must have no effect, however wild its values. */
-        const double *raw = row_weight(set->weights, n) == 0 ? fills : set->inputs + n * width;
+        const double *raw = set_weight(set, n) == 0 ? fills : set->inputs + n * width;
 #pragma omp simd
         for (int c = 0; c < width; c++) {
             double value = raw[c], fill = fills[c];
@@ -305,10 +301,9 @@ void scaling_of_targets(const Model *model, const RowSet *set, double *targets) 
     int width = model->network.outputs;
     for (int64_t n = 0; n < set->count; n++)
         for (int k = 0; k < width; k++)
-            targets[n * width + k] =
-                row_weight(set->weights, n) == 0
-                    ? NAN
-                    : scaled(model->output_scaling, k, set->targets[n * width + k]);
+            targets[n * width + k] = set_weight(set, n) == 0 ? NAN
+                                                             : scaled(model->output_scaling, k,
+                                                                      set->targets[n * width + k]);
 }
 
 typedef struct {

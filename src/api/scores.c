@@ -98,8 +98,7 @@ void tally_add_outputs(Tally *tally, const RowSet *block, const double *scaled_t
                        const double *outputs) {
     int width = tally->model->network.outputs;
     for (int64_t n = 0; n < block->count; n++)
-        add_row(tally, scaled_targets + n * width, outputs + n * width,
-                block->weights ? block->weights[n] : 1);
+        add_row(tally, scaled_targets + n * width, outputs + n * width, set_weight(block, n));
 }
 
 marq_status tally_add(Tally *tally, const RowSet *set, Error *error) {

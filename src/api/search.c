@@ -5,6 +5,7 @@
 #include "api/advice.h"
 #include "api/hardware.h"
 #include "api/origin.h"
+#include "api/recall.h"
 #include "api/settings.h"
 #include "api/study.h"
 #include "api/text.h"
@@ -129,7 +130,7 @@ static marq_status open_folder(Study *study) {
     char content[2 * NUMBER_SIZE];
     (void)snprintf(content, sizeof content, "%" PRId64 " rows, hash %016" PRIx64,
                    study->training.rows, study->fingerprint);
-    const char *held = json_string_value(json_object_get(study->held, "content"));
+    const char *held = recall_text(study->held, "content");
     if (study->held && (!held || strcmp(held, content) != 0))
         return BAD_INPUT(
             error, "%s holds a search of other data (%s there; %s here); give -o a new folder",

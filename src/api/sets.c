@@ -122,6 +122,15 @@ uint64_t set_hash_row(const RowSet *set, int64_t n, const Network *network, int6
     return set->weights ? hash_values(hash, set->weights + n, 1) : hash;
 }
 
+uint64_t hash_numbers(uint64_t hash, const double *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, &values[i], sizeof bits);
+        hash = scramble(hash, isnan(values[i]) ? 1 : bits);
+    }
+    return hash;
+}
+
 uint64_t hash_of_all(Comm *comm, uint64_t sum) {
     double halves[] = {(double)(sum >> 32), (double)(uint32_t)sum};
     comm_reduce(comm, halves, 2, COMM_SUM);
@@ -162,14 +171,14 @@ bool set_row_counts(const RowSet *set, int64_t n, int outputs) {
     bool known = outputs == 0;
     for (int k = 0; k < outputs && !known; k++)
         known = !isnan(set->targets[n * outputs + k]);
-    return known && (!set->weights || set->weights[n] > 0);
+    return known && set_weight(set, n) > 0;
 }
 
 double set_mass(Comm *comm, const RowSet *set, int outputs) {
     double mass = 0;
     for (int64_t n = 0; n < set->count; n++) {
         if (set_row_counts(set, n, outputs))
-            mass += set->weights ? set->weights[n] : 1;
+            mass += set_weight(set, n);
         set_pass(set, n);
     }
     comm_reduce(comm, &mass, 1, COMM_SUM);

@@ -37,11 +37,17 @@ Split split_off_test(int64_t rows, const uint8_t *sets);
 /* Writes the SetName of each of `count` rows from `first`. */
 void split_name(const Split *split, int64_t first, int64_t count, uint8_t *names);
 
+static inline double set_weight(const RowSet *set, int64_t n) {
+    return set->weights ? set->weights[n] : 1;
+}
+
 Rows set_rows(const RowSet *set);
 /* Some consecutive rows, not copied. */
 RowSet set_part(const RowSet *set, const Network *network, int64_t first, int64_t count);
 /* As rows_pass. */
 void set_pass(const RowSet *set, int64_t n);
+/* Folds numbers into a hash. Files hold such hashes, so the formula cannot change. */
+uint64_t hash_numbers(uint64_t hash, const double *values, int64_t count);
 /* Collective. The sum of the ranks' sums of hashes. */
 uint64_t hash_of_all(Comm *comm, uint64_t sum);
 

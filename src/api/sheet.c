@@ -256,12 +256,7 @@ static marq_status open_here(marq_context *context, const marq_settings *setting
 
 static marq_status share_rows(marq_context *context, Sheet *sheet) {
     Source *table = &sheet->table;
-    double rows = (double)table->rows, columns = table->column_count;
-    double most[] = {rows, -rows, columns, -columns, sheet->data->weights != NULL};
-    comm_reduce(context->comm, most, 5, COMM_MAX);
-    if (most[0] != -most[1] || most[2] != -most[3])
-        return BAD_INPUT(&context->error, "%s: the ranks see different rows or columns",
-                         table->path);
+    TRY(survey_compare(context, table));
     if (sheet->source) {
         int rank = marq_rank(context), ranks = marq_ranks(context);
         sheet->first = share_start(table->rows, rank, ranks);
@@ -270,7 +265,7 @@ static marq_status share_rows(marq_context *context, Sheet *sheet) {
     }
     sheet->count = sheet->data->rows;
     comm_offsets(context->comm, sheet->count, &sheet->first, &table->rows);
-    if (most[4] != 0)
+    if (comm_any(context->comm, sheet->data->weights != NULL))
         sheet->weight_column = table->column_count;
     return MARQ_OK;
 }

@@ -96,6 +96,8 @@ marq_status study_shape_model(const Study *study, int candidate, int fold, Model
                               Error *error);
 /* On rank 0: the restarts of a candidate on a fold. */
 FitRecord *study_restarts(const Study *study, int candidate, int fold);
+/* On rank 0: the one among those that is of the same fit, or NULL if the study has no such fit. */
+FitRecord *study_latest(const Study *study, const FitRecord *fit);
 
 /* Collective, once the folder is open. */
 void study_find_states(Study *study);

@@ -22,6 +22,14 @@ FitRecord *study_restarts(const Study *study, int candidate, int fold) {
     return study->records + candidate * fits_each(study) + fold * study->settings.restarts;
 }
 
+FitRecord *study_latest(const Study *study, const FitRecord *fit) {
+    if (fit->candidate < 0 || fit->candidate >= study->candidates.count || fit->fold < 0 ||
+        fit->fold >= study->settings.folds || fit->restart < 0 ||
+        fit->restart >= study->settings.restarts)
+        return NULL;
+    return study_restarts(study, fit->candidate, fit->fold) + fit->restart;
+}
+
 /* Candidates of one shape start alike, so that luck does not decide between their other settings,
  * and a fit is the same in any search that has its candidate. */
 static int64_t fit_seed(const marq_settings *settings, int fold, int restart) {
@@ -100,12 +108,9 @@ static void keep_record(void *user, FitRecord *record, const double *weights, co
 
 static void recall_record(void *user, const FitRecord *record) {
     Study *study = user;
-    if (record->candidate < 0 || record->candidate >= study->candidates.count || record->fold < 0 ||
-        record->fold >= study->settings.folds || record->restart < 0 ||
-        record->restart >= study->settings.restarts ||
-        record->weight_count != (record->failed ? 0 : study->designs[record->candidate].weights) ||
-        study_restarts(study, record->candidate, record->fold)[record->restart].round ==
-            record->round)
+    const FitRecord *latest = study_latest(study, record);
+    if (!latest || latest->round == record->round ||
+        record->weight_count != (record->failed ? 0 : study->designs[record->candidate].weights))
         return;
     count_record(study, record);
     study->resumed++;

@@ -54,11 +54,8 @@ Keeper *study_keeper(Study *study, const FitRecord *record, Arena *arena) {
                            study,
                            folder_state_path(study->output, record, arena),
                            .since = clock_seconds()};
-    if (!study->has_states)
-        return fit ? &fit->keeper : NULL;
-    double found = fit && read_state(fit, arena);
-    comm_reduce(study->group, &found, 1, COMM_MIN);
-    if (fit && found != 0)
+    bool found = study->has_states && comm_all(study->group, fit && read_state(fit, arena));
+    if (fit && found)
         fit->keeper.resumed = &fit->state;
     return fit ? &fit->keeper : NULL;
 }
@@ -67,14 +64,10 @@ void study_find_states(Study *study) {
     const char *folder = study->output;
     if (!folder)
         return;
-    double blind = !folder_is_visible(folder), states = folder_has_states(folder);
-    comm_reduce(study->group, &blind, 1, COMM_MAX);
-    comm_reduce(study->group, &states, 1, COMM_MIN);
-    study->keeps_states = blind == 0;
-    study->has_states = states != 0;
+    study->keeps_states = comm_all(study->group, folder_is_visible(folder));
+    study->has_states = comm_all(study->group, folder_has_states(folder));
     study->synced = clock_seconds();
-    comm_reduce(study->comm, &blind, 1, COMM_MAX);
-    if (blind != 0)
+    if (!comm_all(study->comm, study->keeps_states))
         context_note(
             study->context,
             "some ranks cannot see %s, so a fit that they have under way cannot be resumed",
@@ -82,10 +75,8 @@ void study_find_states(Study *study) {
 }
 
 static bool is_recorded(void *user, const FitRecord *fit) {
-    const Study *study = user;
-    return fit->candidate < study->candidates.count && fit->fold < study->settings.folds &&
-           fit->restart < study->settings.restarts &&
-           study_restarts(study, fit->candidate, fit->fold)[fit->restart].round >= fit->round;
+    const FitRecord *latest = study_latest(user, fit);
+    return latest && latest->round >= fit->round;
 }
 
 marq_status study_sync(Study *study, bool idle, Error *error) {

@@ -1,6 +1,5 @@
 /* A study's one table, its folds, and each fold's scalings. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "api/design.h"
 #include "api/grouping.h"
@@ -124,7 +123,7 @@ static int stratum(const Study *study, int64_t n) {
     int outputs = study->training.model->network.outputs;
     bool stratified = study->settings.split == MARQ_STRATIFIED;
     /* A map learns from a row without a label too. */
-    if (study_of_maps(study) && (!table->weights || table->weights[n] > 0))
+    if (study_of_maps(study) && set_weight(table, n) > 0)
         return stratified && !isnan(table->targets[n]) ? (int)table->targets[n] : 0;
     if (!set_row_counts(table, n, outputs))
         return -1;
@@ -335,15 +334,6 @@ static marq_status settle_candidates(Study *study, Arena *scratch) {
         TRY(candidate_blame(candidates, c, status, &context->error));
     }
     return MARQ_OK;
-}
-
-static uint64_t hash_numbers(uint64_t hash, const double *values, int count) {
-    for (int i = 0; i < count; i++) {
-        uint64_t bits = 0;
-        memcpy(&bits, &values[i], sizeof bits);
-        hash = scramble(hash, isnan(values[i]) ? 1 : bits);
-    }
-    return hash;
 }
 
 /* A sum over the rows, so that it does not depend on how the ranks share them. */

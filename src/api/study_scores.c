@@ -71,9 +71,7 @@ static marq_status score_candidate(Study *study, Standing *standing) {
         marq_status status = score_fold(study, standing->candidate, fold, &model, &scores[fold]);
         arena_free(&model.arena);
         TRY(status);
-        double stops = study_attend(study);
-        comm_reduce(study->group, &stops, 1, COMM_MAX);
-        study->halted = stops != 0;
+        study->halted = comm_any(study->group, study_attend(study));
     }
     standing_summarise(standing, scores, folds);
     /* Equal numbers of mistakes must tie, in whichever folds they fall. */

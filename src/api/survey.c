@@ -13,24 +13,29 @@ static marq_status join_parts(marq_context *context, Source *source, const Bytes
 /* Where a part cannot be surveyed on its own, every rank surveys the whole file. */
 static marq_status share_out(marq_context *context, Source *source) {
     Bytes own = {0}, all = {0};
-    double sound = pending_survey(source, marq_rank(context), marq_ranks(context), &own);
-    comm_reduce(context->comm, &sound, 1, COMM_MIN);
-    marq_status status = sound != 0 ? join_parts(context, source, &own, &all)
-                                    : pending_finish(source, &context->error);
+    bool sound = pending_survey(source, marq_rank(context), marq_ranks(context), &own);
+    marq_status status = comm_all(context->comm, sound) ? join_parts(context, source, &own, &all)
+                                                        : pending_finish(source, &context->error);
     bytes_free(&own);
     bytes_free(&all);
     return status;
 }
 
-marq_status survey_together(marq_context *context, Source *source) {
-    double size = (double)source->pending, columns = source->column_count;
-    double most[] = {size, -size, columns, -columns};
-    comm_reduce(context->comm, most, 4, COMM_MAX);
-    if (most[0] == 0)
-        return MARQ_OK;
-    if (most[0] != -most[1] || most[2] != -most[3])
+marq_status survey_compare(marq_context *context, const Source *source) {
+    double size = (double)source->pending, rows = (double)source->rows,
+           columns = source->column_count;
+    double most[] = {size, -size, rows, -rows, columns, -columns};
+    comm_reduce(context->comm, most, 6, COMM_MAX);
+    if (most[0] != -most[1] || most[2] != -most[3] || most[4] != -most[5])
         return BAD_INPUT(&context->error, "%s: the ranks see different rows or columns",
                          source->path);
+    return MARQ_OK;
+}
+
+marq_status survey_together(marq_context *context, Source *source) {
+    TRY(survey_compare(context, source));
+    if (!source->pending)
+        return MARQ_OK;
     return context_agree(context, marq_ranks(context) > 1
                                       ? share_out(context, source)
                                       : pending_finish(source, &context->error));

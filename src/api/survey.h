@@ -5,6 +5,8 @@
 #include "api/context.h"
 #include "io/source.h"
 
+/* Collective. Refuses a source whose size differs between the ranks. */
+marq_status survey_compare(marq_context *context, const Source *source);
 /* Collective. Finishes a source that is pending, with the result and messages of one rank. */
 marq_status survey_together(marq_context *context, Source *source);
 

@@ -188,12 +188,12 @@ marq_status training_sketch(const Training *training, const Outcome *so_far, Mod
 }
 
 marq_stop result_stop(const json_t *result) {
-    const char *stop = json_string_value(json_object_get(result, "stop"));
+    const char *stop = recall_text(result, "stop");
     return (marq_stop)larger(MARQ_RUNNING, name_index(STOP_NAMES, stop ? stop : ""));
 }
 
 static Outcome recall_outcome(const json_t *result) {
-    const char *name = json_string_value(json_object_get(result, "too_high"));
+    const char *name = recall_text(result, "too_high");
     const Option *too_high = name ? option_find(name) : NULL;
     Outcome outcome = {result_stop(result), recall_count(result, "iterations"),
                        .too_high = too_high ? too_high->name : NULL};

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/recall.h"
 #include "api/settings.h"
 #include "api/text.h"
 #include "mpi/ledger.h"
@@ -81,7 +82,7 @@ static json_t *part_json(const Part *part) {
 static int64_t count_distinct(const json_t *ranks, const char *key) {
     json_t *seen = json_object();
     for (size_t r = 0; r < json_array_size(ranks); r++) {
-        const char *text = json_string_value(json_object_get(json_array_get(ranks, r), key));
+        const char *text = recall_text(json_array_get(ranks, r), key);
         if (text)
             json_object_set_new(seen, text, json_null());
     }

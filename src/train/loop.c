@@ -204,9 +204,7 @@ static marq_status move_guarded(Loop *loop, bool begins) {
 static marq_status iterate(Loop *loop) {
     Fits *fits = loop->fits;
     Keeper *keeper = loop->watch->keeper;
-    double guards = needs_guard(loop);
-    comm_reduce(fits->comm, &guards, 1, COMM_MAX);
-    loop->guards = guards != 0;
+    loop->guards = comm_any(fits->comm, needs_guard(loop));
     for (bool begins = true; begins || goes_on(fits); begins = false) {
         TRY(loop->guards ? move_guarded(loop, begins) : fits_or_abandon(fits, move(loop, begins)));
         if (keeper && !begins && fits->halt != MARQ_STOP_CANCELLED) {
