@@ -25,6 +25,9 @@ typedef struct {
     Lookout *lookout;
 } Crew;
 
+/* A CPU back end's, without a team or scratch. */
+Crew cpu_crew(const Backend *backend);
+
 /* What an operation asks of a crew. */
 typedef struct {
     int parts;

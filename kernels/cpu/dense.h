@@ -6,7 +6,4 @@
 
 Engines cpu_engines(void);
 
-/* A CPU back end's crew, without a team or scratch. */
-Crew cpu_crew(const Backend *backend);
-
 #endif

@@ -1,6 +1,6 @@
 #include "kernels/cpu/map.h"
 
-#include "kernels/cpu/dense.h"
+#include "kernels/cpu/crew.h"
 #include "kernels/cpu/tasks.h"
 
 #define SMOOTH_RUN SUM_RUN

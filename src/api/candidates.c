@@ -6,7 +6,6 @@
 #include "api/methods.h"
 #include "api/pretraining.h"
 #include "api/settings.h"
-#include "api/text.h"
 #include "core/names.h"
 #include "core/shuffle.h"
 #include "search/widths.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/columns.h"
-#include "api/text.h"
+#include "io/number.h"
 
 marq_status carried_open(Carried *carried, Sheet *sheet, const char *list, int64_t capacity,
                          Error *error) {

@@ -1,6 +1,5 @@
 /* The part of checkpoint.h that writes. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "api/training.h"
 #include "core/clock.h"

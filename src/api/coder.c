@@ -26,10 +26,6 @@ struct Binding {
 
 static const Variable PLAIN_NUMBER = {0};
 
-int model_classes(const Model *model) {
-    return model->target_count ? model->targets[0].category_count : 0;
-}
-
 static int compare_numbered(const void *a, const void *b) {
     double x = ((const Numbered *)a)->value, y = ((const Numbered *)b)->value;
     return (x > y) - (x < y);

@@ -25,9 +25,6 @@ typedef struct {
     bool feeds_back; /* the caller puts predictions in the place of missing targets */
 } Coder;
 
-/* 0 for a regression. */
-int model_classes(const Model *model);
-
 /* The coder lives as long as the sheet. It reads the model's variables and the network's counts
  * of inputs and outputs. */
 marq_status coder_open(const Model *model, Sheet *sheet, Placement placement, Coder *coder,

@@ -43,6 +43,13 @@ static marq_status settle_regression(marq_settings *settings, Error *error) {
     return MARQ_OK;
 }
 
+marq_status design_inputs(Model *model, Error *error) {
+    if (model_coded_inputs(model) > MAX_WIDTH)
+        return BAD_INPUT(error, "the columns code to more than %d inputs", MAX_WIDTH);
+    model->network.inputs = (int)model_coded_inputs(model);
+    return MARQ_OK;
+}
+
 marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
     if (settings->map)
         return map_ends(settings, model, error);
@@ -57,10 +64,7 @@ marq_status design_ends(marq_settings *settings, Model *model, Error *error) {
     model->network.outputs = classes ? classes : (int)larger(1, model->target_count);
     if (classes == 2 && settings->output_activation != MARQ_SOFTMAX)
         model->network.outputs = 1;
-    if (model_coded_inputs(model) > MAX_WIDTH)
-        return BAD_INPUT(error, "the columns code to more than %d inputs", MAX_WIDTH);
-    model->network.inputs = (int)model_coded_inputs(model);
-    return MARQ_OK;
+    return design_inputs(model, error);
 }
 
 static const char *default_hidden(double mass, Model *model) {

@@ -16,6 +16,8 @@ marq_status design_check(const marq_settings *settings, Error *error);
 /* Settles the settings that follow from the model's variables, and sets the network's counts of
  * inputs and outputs, which is enough to code rows. */
 marq_status design_ends(marq_settings *settings, Model *model, Error *error);
+/* The last step of that: the count of inputs, once that of outputs is set. */
+marq_status design_inputs(Model *model, Error *error);
 
 /* Settles the network's settings for training rows of total weight `mass`, and lays it out. */
 marq_status design_layers(marq_settings *settings, double mass, Model *model, Error *error);

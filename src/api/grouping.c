@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "api/columns.h"
-#include "api/text.h"
+#include "io/number.h"
 
 typedef struct {
     Sheet *sheet;

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "api/coder.h"
 #include "api/design.h"
 #include "api/model.h"
 #include "api/settings.h"
@@ -56,6 +55,17 @@ static marq_status check_values(const marq_settings *settings, Error *error) {
     return MARQ_OK;
 }
 
+marq_status map_begin(marq_settings *settings, const marq_data *data, Arena *arena, Error *error) {
+    bool labelled = data->labels || (settings->target && !settings_decline_target(settings));
+    if (settings->init && labelled && !settings->init->core.target_count)
+        return BAD_INPUT(error, "the --init map has no labels, so this run can have none");
+    if (settings->init)
+        TRY(settings_inherit(settings, arena, error));
+    if (!settings->map)
+        settings->map = "auto";
+    return MARQ_OK;
+}
+
 marq_status map_check(const marq_settings *settings, Error *error) {
     for (const Option *option = OPTIONS; option->name; option++)
         if (option_is_for_networks(option) && !settings_is_default(settings, option))
@@ -101,11 +111,8 @@ void map_inherit_task(marq_settings *settings, const marq_data *data, Model *mod
 marq_status map_ends(marq_settings *settings, Model *model, Error *error) {
     choose(&settings->scale, model->image ? MARQ_COMMON : MARQ_ZSCORE);
     settings->task = model->target_count ? MARQ_CLASSIFY : MARQ_AUTO;
-    int64_t inputs = variables_width(model->inputs, model->input_count);
-    if (inputs > MAX_WIDTH)
-        return BAD_INPUT(error, "the columns code to more than %d inputs", MAX_WIDTH);
-    model->network.inputs = (int)inputs;
     model->network.outputs = 1;
+    TRY(design_inputs(model, error));
     if (!model_is_map(model))
         model->map.lattice = (Lattice){.width = 1, .height = 1}; /* until it is laid out */
     return MARQ_OK;

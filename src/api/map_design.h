@@ -6,6 +6,9 @@
 
 #include "som/som.h"
 
+/* Makes the settings a map's, with what a starting map fixes. That must come before the defaults.
+ */
+marq_status map_begin(marq_settings *settings, const marq_data *data, Arena *arena, Error *error);
 /* Refuses what is for networks, or beyond a map, before any time is spent on the data. */
 marq_status map_check(const marq_settings *settings, Error *error);
 /* Fills in the defaults that do not depend on the data or on a starting model. */

@@ -1,5 +1,4 @@
 /* A study's fits and scores, where its candidates are maps. A group fits one map at a time. */
-#include "api/map_design.h"
 #include "api/study.h"
 #include "som/score.h"
 

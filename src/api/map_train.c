@@ -4,7 +4,6 @@
 #include "api/map_design.h"
 #include "api/scaling.h"
 #include "api/scores.h"
-#include "api/settings.h"
 #include "api/training.h"
 #include "api/usage.h"
 #include "som/score.h"

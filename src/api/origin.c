@@ -6,7 +6,6 @@
 
 #include "api/recall.h"
 #include "api/settings.h"
-#include "api/text.h"
 #include "io/words.h"
 
 json_t *origin_settings(const marq_settings *settings, unsigned use) {

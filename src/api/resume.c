@@ -166,19 +166,14 @@ marq_status checkpoint_match_data(Training *training) {
     return heed(training, compare_data(training, &training->context->error));
 }
 
-static void copy_scaling(Scaling from, Scaling to, int count) {
-    memcpy(to.centre, from.centre, sizeof(double) * count);
-    memcpy(to.spread, from.spread, sizeof(double) * count);
-}
-
 void checkpoint_lend_scaling(Training *training) {
     const Model *held = &training->checkpoint.held;
     Model *model = training->model;
     if (!held->unfinished || held->network.inputs != model->network.inputs)
         return;
-    copy_scaling(held->input_scaling, model->input_scaling, model->network.inputs);
+    scaling_copy(held->input_scaling, model->input_scaling, model->network.inputs);
     memcpy(model->fill, held->fill, sizeof(double) * model->network.inputs);
     if (!model_is_map(held) && !model_is_stack(held) &&
         held->network.outputs == model->network.outputs)
-        copy_scaling(held->output_scaling, model->output_scaling, model->network.outputs);
+        scaling_copy(held->output_scaling, model->output_scaling, model->network.outputs);
 }

@@ -264,8 +264,7 @@ static void close_device(Study *study) {
 static marq_status search(Study *study, const marq_settings *settings, const char *folder) {
     marq_context *context = study->context;
     AGREE(context, plan(study, settings, folder));
-    if (study->settings.wall_time > 0)
-        study->training.deadline = clock_seconds() + study->settings.wall_time;
+    study->training.deadline = deadline_after(study->settings.wall_time);
     if (folder)
         TRY(find_earlier_search(study));
     TRY(comm_split(study->comm, (int)study->settings.ranks_per_fit, &study->group,

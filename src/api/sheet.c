@@ -8,7 +8,6 @@
 #include "api/keys.h"
 #include "api/settings.h"
 #include "api/survey.h"
-#include "api/text.h"
 
 enum { BLOCK_CELLS = 1 << 17 };
 /* For the rows of a file that can be read only once: with --memory or a folder of their own, and

@@ -84,10 +84,8 @@ marq_status stack_lend_fit(const Model *stack, Model *model, Error *error) {
         same = model->network.layer[l].outputs == network->layer[l].outputs;
     if (!same)
         return BAD_INPUT(error, "the --init model's layers differ from its recorded settings");
-    size_t row = sizeof(double) * network->inputs;
     memcpy(model->weights, stack->weights, sizeof(double) * network->weights);
-    memcpy(model->input_scaling.centre, stack->input_scaling.centre, row);
-    memcpy(model->input_scaling.spread, stack->input_scaling.spread, row);
-    memcpy(model->fill, stack->fill, row);
+    scaling_copy(stack->input_scaling, model->input_scaling, network->inputs);
+    memcpy(model->fill, stack->fill, sizeof(double) * network->inputs);
     return MARQ_OK;
 }

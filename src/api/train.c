@@ -4,6 +4,7 @@
 
 #include "api/advice.h"
 #include "api/hardware.h"
+#include "api/map_design.h"
 #include "api/methods.h"
 #include "api/model.h"
 #include "api/origin.h"
@@ -11,67 +12,9 @@
 #include "api/scores.h"
 #include "api/settings.h"
 #include "api/stack.h"
-#include "api/text.h"
 #include "api/training.h"
 #include "api/usage.h"
 #include "mpi/halt.h"
-
-/* A falling rate does its best work at the end, so by default nothing cuts it short. */
-static int64_t patience_for(const marq_settings *settings) {
-    if (settings->patience != MARQ_AUTO)
-        return settings->patience;
-    return settings->schedule == MARQ_CONSTANT_RATE ? larger(20, settings->iterations / 10)
-                                                    : INT64_MAX;
-}
-
-static Minibatch make_minibatch(const marq_settings *settings) {
-    Minibatch options = {.precision = settings->precision,
-                         .batch = settings->batch,
-                         .schedule = settings->schedule,
-                         .momentum = settings->momentum,
-                         .decay = settings->weight_decay,
-                         .dropout = {settings->input_dropout, settings->dropout},
-                         .contrast.rate = settings->cd_rate,
-                         .autoencoder.rate = settings->autoencoder_rate,
-                         .contrast_steps = (int)settings->cd_steps,
-                         .warm = settings->init != NULL,
-                         .unlabelled = pretraining_alone(settings)};
-    Error unused; /* the text has been checked */
-    pretraining_read(settings->pretrain, &options, &unused);
-    return options;
-}
-
-static Rules make_rules(const marq_settings *settings) {
-    Rules rules = rules_default(settings->method);
-    rules.rate = settings->rate;
-    rules.conjugacy = settings->conjugacy;
-    rules.damping_rule = settings->damping_rule;
-    rules.first_damping = settings->damping;
-    rules.max_damping = settings->max_damping;
-    rules.trained_start = settings->init && !model_is_stack(&settings->init->core) &&
-                          !pretraining_stages(settings->pretrain);
-    rules.geodesic = settings->geodesic;
-    rules.prior = settings->regularization;
-    rules.iterations = settings->iterations;
-    rules.patience = patience_for(settings);
-    rules.measure = settings->measure;
-    rules.goal = settings->goal;
-    rules.min_gradient = settings->min_gradient;
-    rules.inner_tolerance = settings->inner_tolerance;
-    rules.seed = (uint64_t)settings->seed;
-    return rules;
-}
-
-Job training_job(const Model *model, const marq_settings *settings, Rows train, Rows validation) {
-    return (Job){.network = &model->network,
-                 .train = train,
-                 .validation = validation,
-                 .centre = model->output_scaling.centre,
-                 .spread = model->output_scaling.spread,
-                 .rules = make_rules(settings),
-                 .weights = model->weights,
-                 .minibatch = make_minibatch(settings)};
-}
 
 bool training_remember(Training *training, const marq_iteration *iteration) {
     Model *model = training->model;
@@ -262,22 +205,12 @@ void training_close(Training *training) {
     arena_free(&training->arena);
 }
 
-static marq_status choose_kind(Training *training, bool map, Error *error) {
-    marq_settings *settings = &training->settings;
+static marq_status check_kind(const marq_settings *settings, bool map, Error *error) {
     if (settings->map && !map)
         return BAD_INPUT(error, "--map is for marq_som, not marq_train");
     if (settings->init && model_is_map(&settings->init->core) != map)
         return BAD_INPUT(error, "the --init model is a %s",
                          map ? "network, not a map" : "map, not a network");
-    bool labelled =
-        training->data->labels || (settings->target && !settings_decline_target(settings));
-    if (map && settings->init && labelled && !settings->init->core.target_count)
-        return BAD_INPUT(error, "the --init map has no labels, so this run can have none");
-    /* What a map inherits must be known before its defaults are filled in. */
-    if (map && settings->init)
-        TRY(settings_inherit(settings, &training->arena, error));
-    if (map && !settings->map)
-        settings->map = "auto";
     return MARQ_OK;
 }
 
@@ -321,9 +254,11 @@ static marq_status train(Training *training, const marq_settings *settings, bool
                                    : FAILURE(&context->error, "out of memory"));
     if (training->settings.variations)
         return BAD_INPUT(&context->error, "marq_vary is for marq_search, not marq_train");
-    if (training->settings.wall_time > 0)
-        training->deadline = clock_seconds() + training->settings.wall_time;
-    AGREE(context, choose_kind(training, map, &context->error));
+    training->deadline = deadline_after(training->settings.wall_time);
+    AGREE(context, check_kind(&training->settings, map, &context->error));
+    if (map)
+        AGREE(context,
+              map_begin(&training->settings, training->data, &training->arena, &context->error));
     TRY(methods_check(&training->settings, methods_used(&training->settings), &context->error));
     methods_settle(&training->settings);
     TRY(find_earlier_run(training));

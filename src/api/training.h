@@ -77,6 +77,10 @@ static inline unsigned training_use(const Training *training) {
     return training->settings.map ? MARQ_FOR_SOM : MARQ_FOR_TRAIN;
 }
 
+static inline double deadline_after(double seconds) {
+    return seconds > 0 ? clock_seconds() + seconds : 0;
+}
+
 static inline bool is_past(double deadline) {
     return deadline > 0 && clock_seconds() >= deadline;
 }

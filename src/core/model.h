@@ -2,6 +2,8 @@
 #ifndef MARQ_CORE_MODEL_H
 #define MARQ_CORE_MODEL_H
 
+#include <string.h>
+
 #include "core/arena.h"
 #include "core/map.h"
 #include "core/network.h"
@@ -20,6 +22,11 @@ typedef struct {
 typedef struct {
     double *centre, *spread;
 } Scaling;
+
+static inline void scaling_copy(Scaling from, Scaling to, int count) {
+    memcpy(to.centre, from.centre, sizeof(double) * count);
+    memcpy(to.spread, from.spread, sizeof(double) * count);
+}
 
 /* A value far outside the training range must not overflow a layer's sums. */
 PORTABLE double scaled_value(double raw, double centre, double spread) {
@@ -77,6 +84,11 @@ static inline bool model_is_map(const Model *model) {
 static inline int64_t model_value_count(const Model *model) {
     return model_is_map(model) ? (int64_t)lattice_nodes(model->map.lattice) * model->network.inputs
                                : model->network.weights;
+}
+
+/* 0 for a regression, and without a target. */
+static inline int model_classes(const Model *model) {
+    return model->target_count ? model->targets->category_count : 0;
 }
 
 /* How many network inputs a variable becomes. */

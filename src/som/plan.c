@@ -26,9 +26,8 @@ double som_estimate(Comm *comm, const Rates *rates, bool on_host, const SomJob *
 
 /* The codes, their file as it is put together, and each node's figures and votes. */
 static double host_bytes(const Model *model) {
-    int classes = model->target_count ? model->targets->category_count : 0;
     return sizeof(double) * (double)lattice_nodes(model->map.lattice) *
-           (2.0 * model->network.inputs + classes + 6);
+           (2.0 * model->network.inputs + model_classes(model) + 6);
 }
 
 static marq_status refuse(const Model *model, const char *where, double needed, double memory,

@@ -123,7 +123,7 @@ static void add_match(Finder *finder, Match match, double weight, double class) 
         return;
     finder->sums.labelled += weight;
     if (finder->votes)
-        finder->votes[(int64_t)match.node * model->targets->category_count + (int)class] += weight;
+        finder->votes[(int64_t)match.node * model_classes(model) + (int)class] += weight;
     else
         finder->sums.right +=
             model->map.labels && model->map.labels[match.node] == class ? weight : 0;
@@ -216,8 +216,7 @@ static marq_status count_hits(Finder *finder, Backend *backend, Model *model, co
     model->map.hits = finder->hits = TAKE(&model->arena, double, nodes);
     if (model->target_count) {
         model->map.labels = TAKE(&model->arena, int, nodes);
-        finder->votes =
-            TAKE(&finder->replica.arena, double, nodes * model->targets->category_count);
+        finder->votes = TAKE(&finder->replica.arena, double, nodes *model_classes(model));
     }
     TRY(arena_check(&model->arena, error));
     TRY(arena_check(&finder->replica.arena, error));
@@ -235,7 +234,7 @@ marq_status som_describe(Comm *comm, Backend *backend, Model *model, const Rows 
         comm_reduce(comm, finder.hits, nodes, COMM_SUM);
     }
     if (status == MARQ_OK && finder.votes) {
-        int classes = model->targets->category_count;
+        int classes = model_classes(model);
         comm_reduce(comm, finder.votes, nodes * classes, COMM_SUM);
         scores->accuracy = elect_labels(&model->map, finder.votes, classes) / finder.sums.labelled;
     }
