@@ -16,13 +16,6 @@ bool blueprint_has_categories(const Blueprint *blueprint) {
     return false;
 }
 
-int64_t blueprint_weights(const Blueprint *blueprint) {
-    int64_t weights = 0;
-    for (int m = 0; m < model_members(blueprint->model); m++)
-        weights += model_member(blueprint->model, m)->network.weights;
-    return weights;
-}
-
 double blueprint_round(const Blueprint *blueprint, double value) {
     if (fabs(value) < (blueprint->single ? FLT_MIN : DBL_MIN))
         return 0;

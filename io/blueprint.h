@@ -26,8 +26,6 @@ typedef struct {
 int port_blank(const Port *port);
 
 bool blueprint_has_categories(const Blueprint *blueprint);
-/* Of all its networks. */
-int64_t blueprint_weights(const Blueprint *blueprint);
 
 /* The nearest number of the blueprint's precision. Compilers warn of subnormals, which become 0. */
 double blueprint_round(const Blueprint *blueprint, double value);

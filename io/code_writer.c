@@ -143,11 +143,11 @@ static void write_texts(const Code *code) {
 
 static marq_status write_code(const Blueprint *blueprint, const Language *language, FILE *stream,
                               Error *error) {
-    if (blueprint_weights(blueprint) > MAX_CODE_WEIGHTS)
+    if (model_all_weights(blueprint->model) > MAX_CODE_WEIGHTS)
         return BAD_INPUT(error,
                          "the model has %" PRId64 " weights, and source code may have %d; use "
                          "--format onnx",
-                         blueprint_weights(blueprint), MAX_CODE_WEIGHTS);
+                         model_all_weights(blueprint->model), MAX_CODE_WEIGHTS);
     Code code = {blueprint, language, .stream = stream};
     measure(&code);
     spell_prefixes(&code);

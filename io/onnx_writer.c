@@ -246,7 +246,8 @@ static marq_status write_file(Writer *writer, FILE *stream, Error *error) {
 }
 
 marq_status onnx_write(const Blueprint *blueprint, FILE *stream, Error *error) {
-    TRY(check_size((double)blueprint_weights(blueprint) * (blueprint->single ? 4 : 8), error));
+    TRY(check_size((double)model_all_weights(blueprint->model) * (blueprint->single ? 4 : 8),
+                   error));
     const Network *network = &blueprint->model->network;
     int64_t longest = larger(network->inputs, network->outputs);
     Arena arena = {0};

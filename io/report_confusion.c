@@ -21,7 +21,7 @@ static void draw_counts(Page *page, const Report *report, int kind) {
 }
 
 static void draw_picture(Page *page, const Report *report, int kind) {
-    Axis across = axis_whole((Range){-0.5, report_classes(report) - 0.5}, 5);
+    Axis across = axis_whole((Range){-0.5, model_classes(report->model) - 0.5}, 5);
     Plot plot = {page,
                  PAGE_WIDTH / (report_kinds(report) == 1 ? 1.6 : 2),
                  0,
@@ -46,7 +46,7 @@ static void put_class(Page *page, const Report *report, int class) {
 static void write_worst(Page *page, const Report *report, const WorstClass *worst) {
     double total = 0, most = 0;
     int rival = 0;
-    for (int k = 0; k < report_classes(report); k++) {
+    for (int k = 0; k < model_classes(report->model); k++) {
         total += worst->predicted[k];
         if (k != worst->class && worst->predicted[k] > most)
             most = worst->predicted[rival = k];
@@ -70,7 +70,7 @@ static void write_worst_classes(Page *page, const Report *report) {
 
 void report_confusion(Page *page, const Report *report) {
     const Confusion *confusion = &report->confusion;
-    int classes = report_classes(report);
+    int classes = model_classes(report->model);
     figure_open(page, "confusion");
     FOR_PLOTTED (report, kind)
         (classes > FEW_CLASSES ? draw_picture : draw_counts)(page, report, kind);

@@ -47,8 +47,8 @@ static void draw_by_target(Page *page, const Report *report) {
 static const char *units(const Report *report) {
     if (report->model->target_count == 0)
         return "The bars are root mean squares over the features too.";
-    if (report_classes(report))
-        return report_classes(report) == 2
+    if (model_classes(report->model))
+        return model_classes(report->model) == 2
                    ? "The output is that of a class."
                    : "The outputs are the classes’, and their squares are summed.";
     return report->model->target_count == 1

@@ -147,7 +147,7 @@ static void write_overview(Page *page, const Report *report) {
 /* Gives each class its place among those with the most nodes, or else the last colour. */
 static int *color_classes(const Report *report, Arena *arena) {
     const Map *map = &report->model->map;
-    int classes = report_classes(report), *colors = TAKE(arena, int, classes);
+    int classes = model_classes(report->model), *colors = TAKE(arena, int, classes);
     double *nodes = TAKE(arena, double, classes);
     for (int node = 0; nodes && node < lattice_nodes(map->lattice); node++)
         if (map->labels[node] >= 0 && classes > CLASS_COLORS)
@@ -160,7 +160,7 @@ static int *color_classes(const Report *report, Arena *arena) {
 
 /* Short names, such as digits, stand for themselves on the nodes, and others take letters. */
 static bool has_short_names(const Report *report) {
-    for (int k = 0; k < report_classes(report); k++)
+    for (int k = 0; k < model_classes(report->model); k++)
         if (html_width(report->model->targets->categories[k]) > 1.2)
             return false;
     return true;
@@ -170,7 +170,7 @@ static const char *const LETTERS[CLASS_COLORS] = {"A", "B", "C", "D", "E", "F",
                                                   "G", "H", "I", "J", "K"};
 
 static void write_class_keys(Page *page, const Report *report, const int *colors) {
-    int classes = report_classes(report);
+    int classes = model_classes(report->model);
     legend_open(page);
     for (int color = 0; color < smaller(classes, CLASS_COLORS); color++) {
         int k = 0;
@@ -282,7 +282,7 @@ static void write_planes(Page *page, const Model *model) {
 
 void report_map(Page *page, const Report *report) {
     write_overview(page, report);
-    if (report->model->map.labels && report_classes(report))
+    if (report->model->map.labels && model_classes(report->model))
         write_labels(page, report);
     write_planes(page, report->model);
 }

@@ -56,7 +56,7 @@ static void write_agreements(Page *page, const Report *report) {
 }
 
 static void draw_errors(Page *page, const Report *report, const TargetFigures *target) {
-    bool classes = report_classes(report) > 0;
+    bool classes = model_classes(report->model) > 0;
     int bins = target->bin_count;
     double *shares = TAKE(&page->arena, double, ROW_KINDS *bins);
     if (!shares)
@@ -96,9 +96,10 @@ static void write_errors(Page *page, const Report *report) {
     }
     figure_caption(page, "Histogram of errors");
     html(page, "%s",
-         report_classes(report) ? "Rows near 0 are confidently right, and rows near 1 confidently "
-                                  "wrong."
-                                : "Errors are in the target’s own units.");
+         model_classes(report->model)
+             ? "Rows near 0 are confidently right, and rows near 1 confidently "
+               "wrong."
+             : "Errors are in the target’s own units.");
     if (beyond > 0)
         html(page, " Outliers beyond the axis, which are in no bar: %g.", beyond);
     figure_close(page);
@@ -166,7 +167,7 @@ static int sort_merits(const Report *report, int kind, double *sorted) {
 }
 
 static void write_merits(Page *page, const Report *report) {
-    bool classes = report_classes(report) > 0;
+    bool classes = model_classes(report->model) > 0;
     int all = report->merit_count, counts[ROW_KINDS] = {0};
     double *ranks = TAKE(&page->arena, double, (1 + ROW_KINDS) * (int64_t)all);
     if (!ranks || all == 0)

@@ -133,7 +133,7 @@ static void write_scores(Page *page, const Report *report) {
     if (count == 0)
         return;
     html_table_open(page, "scores", "Scores");
-    if (!model_is_map(report->model) && !report_classes(report))
+    if (!model_is_map(report->model) && !model_classes(report->model))
         html(page, "The RMSE is in the targets’ own units%s. ",
              report->model->target_count > 1 ? ", over all of them, and R² is their mean" : "");
     html(page, "%s", report->weighted ? "Rows count by their weights, in the figures too." : "");
@@ -176,7 +176,7 @@ static void write_model(Page *page, const Report *report) {
     if (model_is_map(model))
         report_map(page, report);
     report_history(page, report);
-    if (report->target_count && report_classes(report))
+    if (report->target_count && model_classes(report->model))
         report_classification(page, report);
     else if (report->target_count)
         report_regression(page, report);

@@ -7,10 +7,6 @@
 
 extern const char *const ROW_KIND_NAMES[ROW_KINDS];
 
-static inline int report_classes(const Report *report) {
-    return report->model->target_count ? report->model->targets->category_count : 0;
-}
-
 static inline int report_kinds(const Report *report) {
     int count = 0;
     FOR_PLOTTED (report, kind)

@@ -208,7 +208,7 @@ static void write_caption(Page *page, const Chart *chart) {
 static const char *error_name(const Report *report) {
     if (model_is_map(report->model))
         return "Quantisation error";
-    return report_classes(report) ? "Share misclassified" : "RMSE";
+    return model_classes(report->model) ? "Share misclassified" : "RMSE";
 }
 
 static void write_chart(Page *page, const Report *report) {

@@ -30,10 +30,8 @@ marq_status marq_open_on(marq_context **opened, int communicator) {
 void marq_close(marq_context *context) {
     if (!context)
         return;
-    if (context->solo)
-        comm_close(context->solo);
-    if (context->comm)
-        comm_close(context->comm);
+    comm_close(context->solo);
+    comm_close(context->comm);
     arena_free(&context->texts);
     free(context->json);
     json_decref(context->layout);

@@ -44,10 +44,8 @@ static marq_status score_network(Evaluation *evaluation, marq_scores *scores) {
 static marq_status match_block(void *user, Bytes *product) {
     Stream *stream = &((Evaluation *)user)->stream;
     Finder *finder = &stream->runner.finder;
-    Rows rows = set_rows(&stream->block);
-    rows.targets = stream->coder.target_count ? rows.targets : NULL;
     memset(&finder->sums, 0, sizeof finder->sums);
-    TRY(finder_add(finder, &rows, &stream->context->error));
+    TRY(stream_add_matches(stream));
     return bytes_add(product, &finder->sums, sizeof finder->sums, &stream->context->error);
 }
 

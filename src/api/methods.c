@@ -87,3 +87,9 @@ void methods_size(marq_settings *settings, int64_t rows) {
     if (method & MINIBATCH_METHODS && settings->iterations == MARQ_AUTO)
         settings->iterations = default_epochs(rows, settings->batch);
 }
+
+bool methods_vary(const json_t *options) {
+    return json_is_array(json_object_get(options, "method")) ||
+           json_is_array(json_object_get(options, "mode")) ||
+           json_is_array(json_object_get(options, "pretrain"));
+}

@@ -2,6 +2,8 @@
 #ifndef MARQ_API_METHODS_H
 #define MARQ_API_METHODS_H
 
+#include <jansson.h>
+
 #include "core/status.h"
 
 /* The METHOD bits of the settings' method and of their pretraining. */
@@ -14,5 +16,9 @@ marq_status methods_check(const marq_settings *settings, unsigned methods, Error
 void methods_settle(marq_settings *settings);
 /* Then those that are sized to the count of training rows. A minibatch rate is left to the fit. */
 void methods_size(marq_settings *settings, int64_t rows);
+
+/* Whether a search's options, which have a list for each that varies, mix methods. Each of those
+ * has its own defaults. */
+bool methods_vary(const json_t *options);
 
 #endif

@@ -5,8 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "api/coder.h"
-#include "api/map_design.h"
+#include "api/layout.h"
 #include "api/map_rows.h"
 #include "api/options.h"
 #include "api/stack.h"
@@ -23,9 +22,8 @@ void marq_free(marq_model *model) {
 int marq_prediction_width(const marq_model *model) {
     if (model_is_map(&model->core))
         return map_prediction_width(&model->core);
-    int classes = model_classes(&model->core);
-    int values = classes ? classes : model->core.network.outputs;
-    return (model->core.member_count ? 2 * values : values) + (classes > 0);
+    const Model *core = &model->core;
+    return layout_first_value(core) + layout_values(core) + (model_classes(core) > 0);
 }
 
 int marq_ensemble_size(const marq_model *model) {
@@ -131,16 +129,13 @@ static json_t *lags_json(Lags lags) {
 
 void model_describe(const Model *model, json_t *object) {
     const Network *network = &model->network;
-    int64_t weights = 0;
-    for (int m = 0; m < model_members(model); m++)
-        weights += model_member(model, m)->network.weights;
     put_count(object, "inputs", network->inputs);
     if (model->member_count)
         put_count(object, "ensemble", model->member_count);
     else
         json_object_set_new(object, "hidden", hidden_json(network));
     put_count(object, "outputs", network->outputs);
-    put_count(object, "weights", weights);
+    put_count(object, "weights", model_all_weights(model));
     put_text(object, "task",
              model_is_stack(model)
                  ? "features"

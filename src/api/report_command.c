@@ -14,14 +14,10 @@ typedef struct {
     const char *text;
 } Speller;
 
-static bool varies(const Speller *speller, const char *name) {
-    return json_is_array(json_object_get(speller->recorded, name));
-}
-
 /* What a run would record for these settings. Each method has its own defaults, so a search of
  * several fills in none. */
 static json_t *settled(const Speller *speller, marq_settings settings) {
-    if (!varies(speller, "method") && !varies(speller, "mode") && !varies(speller, "pretrain"))
+    if (!methods_vary(speller->recorded))
         methods_settle(&settings);
     return settings_json(&settings, speller->use);
 }
@@ -49,7 +45,7 @@ static void recall_settings(Speller *speller) {
         if (option->uses & speller->use && !option->incidental)
             recall_option(&speller->settings, speller->recorded, option->name, speller->arena,
                           &unused);
-    if (varies(speller, "map"))
+    if (json_is_array(json_object_get(speller->recorded, "map")))
         speller->settings.map = "auto";
 }
 

@@ -12,9 +12,8 @@ static const double MOST_WORK = 4e9;
 static int64_t affordable_rows(const Model *model, Arena *arena) {
     const Network *network = &model->network;
     RawInputs inputs = layout_inputs(model, arena);
-    double weights = 0, passes = 1.0 + network->outputs + inputs.count - inputs.numbers;
-    for (int m = 0; m < model_members(model); m++)
-        weights += model_member(model, m)->network.weights;
+    double weights = (double)model_all_weights(model);
+    double passes = 1.0 + network->outputs + inputs.count - inputs.numbers;
     int64_t rows = smaller(MOST_ROWS, MOST_CELLS / (network->inputs + network->outputs));
     return larger(LEAST_ROWS, smaller(rows, (int64_t)(MOST_WORK / weights / passes)));
 }

@@ -59,7 +59,7 @@ static void take_row(Intake *intake, int64_t n) {
     RowSet row = set_part(block, network, n, 1);
     Sighting seen = {intake_kind_of(intake, block->first + n),
                      intake->offset + block->first + n,
-                     row.weights ? *row.weights : 1,
+                     set_weight(&row, 0),
                      row.inputs,
                      row.targets,
                      intake->raw_outputs};
@@ -146,10 +146,7 @@ marq_status intake_gather(Intake *intake) {
 
 static marq_status match_block(void *user, Bytes *unused) {
     (void)unused;
-    Stream *stream = &((Intake *)user)->stream;
-    Rows rows = set_rows(&stream->block);
-    rows.targets = stream->coder.target_count ? rows.targets : NULL;
-    return finder_add(&stream->runner.finder, &rows, &stream->context->error);
+    return stream_add_matches(&((Intake *)user)->stream);
 }
 
 marq_status intake_find_winners(Intake *intake, double *hits, marq_scores *scores) {

@@ -4,6 +4,7 @@
 
 #include "api/advice.h"
 #include "api/hardware.h"
+#include "api/methods.h"
 #include "api/origin.h"
 #include "api/recall.h"
 #include "api/settings.h"
@@ -84,9 +85,7 @@ static json_t *describe_study(const Study *study) {
     marq_settings shared = study->candidates.first;
     shared.method = MARQ_AUTO;
     shared.mode = MARQ_ONLINE;
-    bool mixed = json_object_get(study->candidates.varied, "method") ||
-                 json_object_get(study->candidates.varied, "mode") ||
-                 json_object_get(study->candidates.varied, "pretrain");
+    bool mixed = methods_vary(study->candidates.varied);
     json_t *settings =
         origin_settings(mixed ? &shared : study->candidates.settings, MARQ_FOR_SEARCH);
     put_text(settings, "method", METHOD_NAMES[study->candidates.first.method]);

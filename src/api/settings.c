@@ -5,6 +5,7 @@
 
 #include "api/methods.h"
 #include "api/options.h"
+#include "api/recall.h"
 #include "api/stack.h"
 #include "api/text.h"
 #include "core/names.h"
@@ -228,7 +229,7 @@ static marq_status inherit(marq_settings *settings, const Option *option, const 
 marq_status settings_recall_missing(marq_settings *settings, const Model *model, Arena *arena,
                                     Error *error) {
     json_t *recorded = settings->missing ? NULL : json_loads(model->settings, 0, NULL);
-    const char *codes = json_string_value(json_object_get(recorded, "missing"));
+    const char *codes = recall_text(recorded, "missing");
     if (codes)
         settings->missing = arena_text(arena, codes);
     json_decref(recorded);

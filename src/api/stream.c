@@ -313,3 +313,9 @@ marq_status stream_all(Stream *stream, Handler handler) {
     coder_note_missing(context, &stream->coder);
     return MARQ_OK;
 }
+
+marq_status stream_add_matches(Stream *stream) {
+    Rows rows = set_rows(&stream->block);
+    rows.targets = stream->coder.target_count ? rows.targets : NULL;
+    return finder_add(&stream->runner.finder, &rows, &stream->context->error);
+}

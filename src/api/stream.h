@@ -54,4 +54,7 @@ typedef struct {
 /* Collective. Goes through all rows, and notes what was missing. */
 marq_status stream_all(Stream *stream, Handler handler);
 
+/* For a map's `produce`: adds the block to the totals of the runner's finder. */
+marq_status stream_add_matches(Stream *stream);
+
 #endif

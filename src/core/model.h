@@ -128,6 +128,13 @@ static inline const Model *model_member(const Model *model, int index) {
     return model->member_count ? &model->members[index] : model;
 }
 
+static inline int64_t model_all_weights(const Model *model) {
+    int64_t weights = 0;
+    for (int m = 0; m < model_members(model); m++)
+        weights += model_member(model, m)->network.weights;
+    return weights;
+}
+
 /* Gives `to` the network, weights, scalings and fill values of `from`, without copying arrays. */
 static inline void model_share_fit(const Model *from, Model *to) {
     to->network = from->network;
