@@ -8,17 +8,15 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from support import command, environment, regression, run, write_h5
+from support import command, environment, regression, run, write_regression
 
-SLOW = os.environ.get("MARQ_SLOW") == "1"
 # It has passed when training begins, so the run stops at its first look.
 AT_ONCE = "--wall-time 1e-9"
 
 
 def write_noise(rows, path="noise.h5"):
     """Rows that no network fits, so that only a limit ends its training."""
-    cells = regression(rows, noise=1)
-    write_h5(path, inputs=cells[:, :3], targets=cells[:, 3])
+    write_regression(path, regression(rows, noise=1))
 
 
 @contextmanager

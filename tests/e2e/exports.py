@@ -1,6 +1,5 @@
 """Exports a model, and runs the result with a compiler or with onnxruntime."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,10 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import run
+from support import SLOW, run
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
-SLOW = bool(os.environ.get("MARQ_SLOW"))
 OPTIMIZE = "-O2" if SLOW else "-O0"
 WARNINGS = "-pedantic -Wall -Wextra -Wconversion -Werror"
 C_FLAGS = (

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support import MARQ, command, environment, result
+from support import BUILD, MARQ, command, environment, result
 
-MOCKS = Path(MARQ).parent / "tests/ranks/mock"
+MOCKS = BUILD / "tests/ranks/mock"
 # Never ends, and takes little memory. Rprop goes on while its gradient is not exactly 0.
 ENDLESS = (
     "data.h5 --method rprop --hidden 30,30 --iterations 100000000 --validation 0 --min-gradient 0 "
@@ -42,10 +42,6 @@ def saved_iterations(path="model.h5"):
     report = result(f"inspect {path}")
     assert report["unfinished"]
     return report["result"]["iterations"]
-
-
-def messages(log):
-    return [line for line in log.splitlines() if line.startswith("marq: ")]
 
 
 def process_of(rank, folder="."):

@@ -1,6 +1,7 @@
 """Runs the command, and reads its files without its help.
 
-MARQ names the program. MARQ_TEST_DEVICE=gpu moves training to the GPU.
+MARQ names the program. MARQ_TEST_DEVICE=gpu moves training to the GPU. MARQ_SLOW=1 adds the long
+cases.
 """
 
 import csv
@@ -9,13 +10,19 @@ import json
 import os
 import shlex
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MARQ = str(Path(os.environ.get("MARQ", ROOT / "build/marq")).resolve())
+BUILD = Path(MARQ).parent
+MPIEXEC = os.environ.get("MPIEXEC", "mpirun")
+SLOW = os.environ.get("MARQ_SLOW") == "1"
 DEVICE = os.environ.get("MARQ_TEST_DEVICE", "cpu")
 SANITIZED = b"__asan_init" in Path(MARQ).read_bytes()
 MPIRUN_SETTINGS = (ROOT / "jobs/mpirun.env").read_text().splitlines()
@@ -30,9 +37,11 @@ SHORT = "--hidden 5 --iterations 5 --validation 0"
 # Looks long to the cost model, but meets its goal at once.
 LONG = "--hidden 70,70 --solver normal --threads 1 --validation 0 --goal 1e9"
 
+slow = pytest.mark.skipif(not SLOW, reason="set MARQ_SLOW=1")
+
 
 def command(line, ranks=1, wrapper=()):
-    launcher = [os.environ.get("MPIEXEC", "mpirun"), "-n", str(ranks)] if ranks > 1 else []
+    launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
     return [*launcher, *wrapper, MARQ, *shlex.split(line)]
 
 
@@ -52,6 +61,27 @@ def run(line, ranks=1, status=0, stdin="", env=None, wrapper=()):
     )
     assert status is None or done.returncode == status, done.stderr
     return done
+
+
+def measured(line, **options):
+    """The run, and the peak bytes of its largest rank. A process starts with the peak of the one
+    that forked it, so a small one does that."""
+    parent = (
+        "import os, sys; child = os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ);"
+        "_, status, use = os.wait4(child, 0);"
+        "open(sys.argv[1], 'a').write(f'{use.ru_maxrss} '); sys.exit(bool(status))"
+    )
+    with tempfile.NamedTemporaryFile("r") as peaks:
+        done = run(line, wrapper=(sys.executable, "-Sc", parent, peaks.name), **options)
+        return done, 1024 * max(map(int, peaks.read().split()))
+
+
+def peak_bytes(line, **options):
+    return measured(line, **options)[1]
+
+
+def messages(log):
+    return [line for line in log.splitlines() if line.startswith("marq: ")]
 
 
 def strict_json(text):
@@ -78,9 +108,9 @@ def fitted(line, **options):
 def refused(line, *words, status=2, **options):
     """Checks for one message that holds all the words."""
     done = run(line, status=status, **options)
-    messages = [text for text in done.stderr.splitlines() if text.startswith("marq: ")]
-    assert len(messages) == 1, done.stderr
-    assert all(word in messages[0] for word in words), messages[0]
+    found = messages(done.stderr)
+    assert len(found) == 1, done.stderr
+    assert all(word in found[0] for word in words), found[0]
     assert done.stdout == ""
 
 
@@ -132,6 +162,11 @@ def write_csv(path, rows, header=None, delimiter=",", encoding="utf-8"):
 def write_h5(path, **arrays):
     with h5py.File(path, "w") as file:
         file.update(arrays)
+
+
+def write_regression(path, table):
+    """As HDF5, with the last of its four columns as the target."""
+    write_h5(path, inputs=table[:, :3], targets=table[:, 3])
 
 
 def stored(path, name):

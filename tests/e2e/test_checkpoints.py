@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checkpoints import (
-    SLOW,
     arrays,
     assert_same_model,
     last_rank,
@@ -28,6 +27,7 @@ from checkpoints import (
 from support import (
     DEVICE,
     ROOT,
+    SLOW,
     close,
     forward,
     predicted,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoints import write_noise
 from support import (
     DEVICE,
     LONG,
@@ -19,7 +20,6 @@ from support import (
     command,
     environment,
     refused,
-    regression,
     result,
     run,
     stored,
@@ -27,7 +27,7 @@ from support import (
     trace,
     train,
     write_csv,
-    write_h5,
+    write_regression,
 )
 
 COMMANDS = ["train", "som", "export", "report", "predict", "eval", "example", "inspect"]
@@ -103,7 +103,7 @@ def test_trace_has_a_row_for_each_iteration(plant):
 
 def test_trace_grows_during_the_run_and_survives_a_kill():
     noise = np.random.default_rng(0).normal(size=(3000, 4))
-    write_h5("noise.h5", inputs=noise[:, :3], targets=noise[:, 3])
+    write_regression("noise.h5", noise)
     log = Path("trace.csv")
     with subprocess.Popen(command(f"{ENDLESS} -q --trace {log}"), env=environment()) as job:
         while job.poll() is None and not (log.exists() and log.read_text().count("\n") > 3):
@@ -215,8 +215,7 @@ def test_gpu_fails_and_auto_falls_back_without_one(plant):
     [(1, signal.SIGINT), (1, signal.SIGTERM), (1, signal.SIGUSR1), (3, signal.SIGTERM)],
 )
 def test_a_signal_to_one_rank_saves_the_model(ranks, number):
-    table = regression(3000, noise=1)
-    write_h5("noise.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_noise(3000)
     record_pid = ["sh", "-c", 'echo $$ >> pids && exec "$@"', "sh"]
     with subprocess.Popen(
         command(ENDLESS, ranks, record_pid),

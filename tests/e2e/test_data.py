@@ -25,6 +25,7 @@ from support import (
     weights,
     write_csv,
     write_h5,
+    write_regression,
 )
 from test_formats import write_every_format
 
@@ -39,7 +40,7 @@ def test_every_form_of_a_table_gives_the_same_model(plant):
     write_csv("moved.csv", np.c_[plant[:, 3], plant[:, 0] ** 2, plant[:, :3], np.ones(120)])
     write_csv("inputs.csv", plant[:, :3])
     write_csv("targets.csv", np.c_[np.arange(120), plant[:, 3]], "key,y")
-    write_h5("plain.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("plain.h5", plant)
     write_h5("paths.h5", x=plant[:, :3], t=plant[:, 3:])
     write_h5("inputs.h5", inputs=plant[:, :3])
     write_h5("two.h5", inputs=plant[:, :3], targets=plant[:, [3, 3]])
@@ -83,7 +84,7 @@ def test_numbers_ignore_the_locale(plant, tmp_path):
 
 
 def test_files_open_while_another_program_locks_them(plant):
-    write_h5("data.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("data.h5", plant)
     train(f"data.h5 {SHORT} -o model.h5")
     with open("data.h5") as data, open("model.h5") as model:
         for file in (data, model):
@@ -173,7 +174,7 @@ def test_columns_without_names_are_matched_by_position(plant):
     write_csv("data.csv", table)
     rmse = train(f"data.csv --target 1 --ignore 5,6 {SHORT} -o model.h5")["train"]["rmse"]
     expected = forward("model.h5", plant[:, :3])
-    write_h5("data.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("data.h5", plant)
     close(predicted("model.h5 data.h5"), expected, 1e-12)
     close(result("eval model.h5 data.h5")["rmse"], rmse, 1e-12)
     for first, last in ((0, 6), (0, 4), (1, 6), (1, 4)):
@@ -211,7 +212,7 @@ def test_predict_keeps_empty_rows_but_not_those_below_the_table(plant, delimiter
 def test_predict_and_eval_go_through_many_blocks_in_order(plant):
     train(f"plant.csv {SHORT} -o model.h5")
     table = regression(70_001, seed=2)
-    write_h5("long.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("long.h5", table)
     expected = forward("model.h5", table[:, :3])[:, 0]
     assert result("predict model.h5 long.h5 -o out.csv")["rows"] == 70_001
     close(np.loadtxt("out.csv", skiprows=1), expected, 1e-12)
@@ -301,7 +302,7 @@ def test_a_continuous_target_is_not_thousands_of_classes():
 
 
 def test_an_infinity_matters_only_in_a_column_that_is_used(plant):
-    write_h5("data.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("data.h5", plant)
     with h5py.File("data.h5", "r+") as file:
         file["inputs"][17, 1] = np.inf
     refused("train data.h5", "data.h5", "17", "infinite")

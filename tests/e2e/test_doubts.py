@@ -19,6 +19,7 @@ from support import (
     train,
     write_csv,
     write_h5,
+    write_regression,
 )
 
 CODES = np.array([2, 10, 30])
@@ -54,7 +55,7 @@ def test_codes_in_hdf5_are_the_categories_that_they_are_in_text(plant, ranks):
     table = np.c_[plant[:, 0], CODES[np.arange(120) // 40], CODES[np.arange(120) % 2], plant[:, 3]]
     table[100, 1] = np.nan
     write_csv("codes.csv", table)
-    write_h5("codes.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("codes.h5", table)
     expected = fitted(f"codes.csv {SHORT} --categories 2:3")
     close(fitted(f"codes.h5 {SHORT} --categories 2,3", ranks=ranks), expected)
     assert categories("fitted.h5", "input") == ["", "2", "10", "30", "2", "10"]
@@ -121,7 +122,7 @@ def test_numeric_identifiers_and_classes_get_a_note(plant):
     ],
 )
 def test_an_option_in_vain_gets_a_note(plant, options, words):
-    write_h5("plant.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("plant.h5", plant)
     assert has_note(f"train {options} --iterations 1", words)
 
 

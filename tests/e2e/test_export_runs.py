@@ -10,12 +10,11 @@ import h5py
 import numpy as np
 import pytest
 from export_cases import CASES, HOSTILE
-from exports import C_FLAGS, FORTRAN_FLAGS, SLOW, execute, exported
-from support import close, forward, run, train, write_h5
+from exports import C_FLAGS, FORTRAN_FLAGS, execute, exported
+from support import close, forward, run, slow, train, write_h5
 
 LANGUAGES = ["c", "fortran", "onnx"]
 each_language = pytest.mark.parametrize("language", LANGUAGES)
-slow = pytest.mark.skipif(not SLOW, reason="set MARQ_SLOW=1")
 
 
 @pytest.fixture(scope="module")

@@ -5,19 +5,27 @@ import signal
 from pathlib import Path
 
 import pytest
-from checkpoints import SLOW
 from launching import (
     ENDLESS,
     LOCAL_MPI,
     background,
     eventually,
-    messages,
     mock_gpus,
     process_of,
     saved_iterations,
     training,
 )
-from support import SANITIZED, command, environment, refused, regression, run, write_h5
+from support import (
+    SANITIZED,
+    SLOW,
+    command,
+    environment,
+    messages,
+    refused,
+    regression,
+    run,
+    write_regression,
+)
 
 ON_CPU, ON_GPU = f"{ENDLESS} --device cpu", f"{ENDLESS} --device gpu"
 ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -25,8 +33,7 @@ ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 
 @pytest.fixture(autouse=True)
 def data(in_empty_folder):
-    table = regression(2000)
-    write_h5("data.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("data.h5", regression(2000))
 
 
 def assert_resumes():

@@ -3,7 +3,6 @@
 import gzip
 import os
 import struct
-import sys
 from pathlib import Path
 
 import h5py
@@ -12,8 +11,10 @@ import pytest
 from support import (
     SANITIZED,
     SHORT,
+    SLOW,
     close,
     fitted,
+    peak_bytes,
     predict,
     predicted,
     refused,
@@ -215,15 +216,10 @@ def test_convert_takes_a_pipe_and_leaves_nothing_after_a_failure(plant):
 
 @pytest.mark.skipif(SANITIZED, reason="ASan keeps freed memory")
 def test_convert_needs_no_memory_for_rows():
-    peak = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
     kilobytes = []
     for rows in (500_000, 1_500_000):
         Path("long.csv").write_text("7,1,2,3,4,5,6,7\n" * rows)
-        done = run("convert long.csv -o long.h5", wrapper=(sys.executable, "-c", peak))
-        kilobytes.append(int(done.stdout.split()[-1]))
+        kilobytes.append(peak_bytes("convert long.csv -o long.h5") / 1024)
     os.remove("long.h5")
     assert kilobytes[1] - kilobytes[0] < 16_000  # the further rows are 64 MB as doubles
 
@@ -277,7 +273,7 @@ def test_bad_files_end_all_ranks_with_the_cause(name):
         Path(name).write_bytes(BAD[name][0])
     cause = BAD[name][1] if name in BAD else "directory"
     refused(f"convert {name} -o out.h5", cause)
-    refused(f"train {name}", cause, ranks=2 if os.environ.get("MARQ_SLOW") or "." in name else 1)
+    refused(f"train {name}", cause, ranks=2 if SLOW or "." in name else 1)
 
 
 def test_arrays_of_other_things_are_refused():

@@ -1,28 +1,28 @@
 """Ranks on two hosts: network namespaces of this machine, joined to each other and nothing else."""
 
 import contextlib
-import os
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from launching import ENDLESS, YIELDING, background, eventually, messages, saved_iterations
+from launching import ENDLESS, YIELDING, background, eventually, saved_iterations
 from support import (
     MARQ,
+    MPIEXEC,
     SHORT,
     close,
     environment,
     fitted,
+    messages,
     regression,
     strict_json,
     weights,
-    write_h5,
+    write_regression,
 )
 
 ADDRESSES = {"east": "192.0.2.1", "west": "192.0.2.2"}
-MPIEXEC = os.environ.get("MPIEXEC", "mpirun")
 
 
 class Host:
@@ -58,8 +58,7 @@ def hosts(in_empty_folder):
         # In the place of ssh.
         Path("shell").write_text(f'#!/bin/sh\nshift\nexec {shlex.join(west.enter)} sh -c "$*"\n')
         Path("shell").chmod(0o755)
-        table = regression(2000)
-        write_h5("data.h5", inputs=table[:, :3], targets=table[:, 3])
+        write_regression("data.h5", regression(2000))
         yield east, west
 
 

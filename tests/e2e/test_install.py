@@ -8,12 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from exports import SLOW, execute, tool
-from support import ENVIRONMENT, MARQ, ROOT, run
+from exports import execute, tool
+from support import BUILD, ENVIRONMENT, ROOT, run, slow
 
-BUILD = Path(MARQ).parent
 HAS_CUDA = (BUILD / "libmarq-cuda.so").exists()
-slow = pytest.mark.skipif(not SLOW, reason="set MARQ_SLOW=1")
 PROJECT = """
 cmake_minimum_required(VERSION 3.18)
 project(fit C)

@@ -1,34 +1,28 @@
 """Data ten times the size of --memory gives the results of data in memory, within that limit."""
 
 import os
-import sys
 
 import numpy as np
 import pytest
 from support import (
     DEVICE,
     SANITIZED,
+    SLOW,
     close,
+    measured,
     refused,
     result,
     run,
     stored,
+    strict_json,
     weights,
     write_h5,
 )
 
-SLOW = bool(os.environ.get("MARQ_SLOW"))
 ROWS = 2_000_000 if SLOW else 60_000
 INPUTS = 40
 MEMORY = ROWS * (INPUTS + 1) * 8 // 10
 OVERHEAD = 128e6
-# A child starts with the peak of the process that forked it, so a small one does that.
-MEASURED = (
-    sys.executable,
-    "-Sc",
-    "import os, sys; _, status, use = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], "
-    "os.environ), 0); open('peak', 'a').write(f'{use.ru_maxrss} '); sys.exit(bool(status))",
-)
 
 
 def plant(rows, inputs):
@@ -52,12 +46,10 @@ def limited(line, memory=MEMORY, ranks=1):
     """Runs within the limit, and checks that it leaves nothing behind."""
     os.mkdir("scratch")
     line += f" --device {DEVICE} --memory {memory} --scratch scratch"
-    outcome = result(line, ranks=ranks, wrapper=MEASURED)
-    with open("peak") as file:
-        peak = 1024 * max(map(int, file.read().split()))
+    done, peak = measured(f"{line} --json", ranks=ranks)
     assert SANITIZED or DEVICE == "gpu" or peak < memory + OVERHEAD
     assert os.listdir("scratch") == []
-    return outcome
+    return strict_json(done.stdout)
 
 
 def assert_same(first, second, exact=False):

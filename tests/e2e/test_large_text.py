@@ -7,8 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import DEVICE, SANITIZED, close, fitted, refused, run, stored
-from test_large_data import MEASURED
+from support import DEVICE, SANITIZED, SLOW, close, fitted, peak_bytes, refused, run, stored
 
 ROWS = 12_000
 FIT = "--hidden 2 --iterations 2 --validation 0"
@@ -85,7 +84,7 @@ def test_ranks_read_what_one_does():
 @pytest.mark.skipif(SANITIZED or DEVICE == "gpu", reason="these take memory of their own")
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_memory_stays_bounded(name):
-    if name.endswith("gz") and not os.environ.get("MARQ_SLOW"):
+    if name.endswith("gz") and not SLOW:
         pytest.skip("slow")
     memory = 8_000_000
     numbers = np.random.default_rng(0).random((1000, 20))
@@ -93,14 +92,13 @@ def test_memory_stays_bounded(name):
     Path(name).write_bytes(
         (gzip.compress(block) if name.endswith("gz") else block) * (10 * memory // len(block))
     )
-    for line in (
+    lines = (
         f"train {name} --hidden none --method rprop --iterations 1 -o m.h5",
         f"som {name} --map 2x2 --iterations 1",
         f"predict m.h5 {name} --keep 1 -o /dev/null",
         f"eval m.h5 {name}",
-    ):
-        run(f"{line} --device cpu --threads 2 --memory {memory} --scratch .", wrapper=MEASURED)
+    )
+    options = f"--device cpu --threads 2 --memory {memory} --scratch ."
+    peaks = [peak_bytes(f"{line} {options}") for line in lines]
     os.remove(name)
-    peaks = [1024 * int(text) for text in Path("peak").read_text().split()]
-    assert len(peaks) == 4
     assert max(peaks) < memory + 60e6, peaks

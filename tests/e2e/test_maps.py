@@ -1,6 +1,5 @@
 """marq som, and maps in predict, eval, inspect, export and search."""
 
-import csv
 import os
 import shutil
 import signal
@@ -12,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 from maps import Map, codes, som
+from studies import table
 from support import (
     DEVICE,
     ROOT,
@@ -356,10 +356,10 @@ def test_exports(blobs):
         "umx": ("%3 5\n", model.parts["u_matrix"]),
         "bm": ("%3 5\n%90\n", np.c_[7 * np.arange(90) + 3, y, x]),
     }
-    for name, (header, table) in expected.items():
+    for name, (header, cells) in expected.items():
         run(f"export m.h5 -o m.{name}")
         assert Path(f"m.{name}").read_text().startswith(header)
-        assert (np.loadtxt(f"m.{name}", comments="%") == table).all()
+        assert (np.loadtxt(f"m.{name}", comments="%") == cells).all()
     others = run("export m.h5 --format bm --data blobs.csv").stdout
     assert (np.loadtxt(others.splitlines()[2:]) == np.c_[np.arange(90), y, x]).all()
     refused("export m.h5", "--format", "wts, bm, umx")
@@ -387,11 +387,6 @@ def test_stored_and_damaged_files():
     with h5py.File(shutil.copyfile(fixture, "m.h5"), "r+") as file:
         file.attrs["width"] = 1 << 23
     refused("predict m.h5 d.csv", "out of range")
-
-
-def table(path):
-    with open(path) as file:
-        return list(csv.DictReader(file))
 
 
 def test_search(cells):

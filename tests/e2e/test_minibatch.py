@@ -10,6 +10,7 @@ import pytest
 from studies import assert_same_study, search, table
 from support import (
     DEVICE,
+    SLOW,
     close,
     clusters,
     command,
@@ -28,6 +29,7 @@ from support import (
     weights,
     write_csv,
     write_h5,
+    write_regression,
 )
 from test_real_data import DATA
 
@@ -199,8 +201,7 @@ def test_one_wild_step_is_a_divergence_too(plant):
 @pytest.fixture
 def long_epoch():
     """Long enough, on any device, for the host to look in before its end."""
-    cells = regression(100_000)
-    write_h5("long.h5", inputs=cells[:, :3], targets=cells[:, 3])
+    write_regression("long.h5", regression(100_000))
     return (
         f"long.h5 --device {DEVICE} --method adam --batch 1 --hidden 64,64 --validation 0 --test 0"
     )
@@ -314,8 +315,7 @@ def test_the_gpu_agrees_with_the_cpu_and_real_nccl_with_one_rank(plant):
     ],
 )
 def test_accuracy_on_public_data(line, least):
-    slow = os.environ.get("MARQ_SLOW") == "1"
-    if "poker" in line and not slow:
+    if "poker" in line and not SLOW:
         pytest.skip("MARQ_SLOW is not 1")
-    for seed in range(3 if slow else 1):
+    for seed in range(3 if SLOW else 1):
         assert train(f"{DATA}/{line} --test 0.2 --seed {seed}")["test"]["accuracy"] >= least

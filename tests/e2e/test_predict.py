@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import (
+    BUILD,
     DEVICE,
-    MARQ,
     ROOT,
     SANITIZED,
+    SLOW,
     close,
     forward,
+    peak_bytes,
     predict,
     refused,
     regression,
@@ -23,11 +25,9 @@ from support import (
     train,
     write_csv,
     write_h5,
+    write_regression,
 )
-from test_training import peak_bytes
 
-SLOW = bool(os.environ.get("MARQ_SLOW"))
-BUILD = Path(MARQ).parent
 HEADER = ["a", "colour", "b", "y", "z", "side", "kind"]
 FIT = f"--hidden 5,4 --iterations 4 --device {DEVICE}"
 SEARCH = "--hidden 2:4 --folds 2 --iterations 4 --ensemble 3"
@@ -127,7 +127,7 @@ def test_ranks_and_threads_give_the_same_bytes(models, line):
 
 def test_blocks_join_up_in_files_and_sums():
     table = regression(5000)
-    write_h5("all.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("all.h5", table)
     train("all.h5 --hidden 4 --iterations 2 -o m.h5")
     expected = forward("m.h5", table[:, :3])
     assert result("predict m.h5 all.h5 -o out.h5", ranks=2)["rows"] == 5000
@@ -162,7 +162,7 @@ def test_rank_0_takes_a_pipe_alone(models):
 def test_memory_does_not_grow_with_the_rows():
     table = regression(4_500_000).astype(np.float32)
     write_h5("few.h5", inputs=table[:100, :3], targets=table[:100, 3])
-    write_h5("many.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("many.h5", table)
     train("few.h5 --hidden 2 --iterations 1 -o m.h5")
     # The rows are 144 MB as doubles, and their predictions 80 MB as text.
     for line in ["predict m.h5 many.h5 -o /dev/null", "eval m.h5 many.h5"]:

@@ -20,6 +20,7 @@ from support import (
     weights,
     write_csv,
     write_h5,
+    write_regression,
 )
 
 SOLVERS = ["normal", "dual", "iterative"]
@@ -112,7 +113,7 @@ def test_bad_input_ends_every_rank_with_one_message(plant, line, words, ranks):
     before = Path("model.h5").read_bytes()
     write_csv("word.csv", [*plant, [1, "oops", 3, 4]], "a,b,c,y")
     plant[119, 0] = np.inf
-    write_h5("infinite.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("infinite.h5", plant)
     refused(line, *words, ranks=ranks)
     assert Path("model.h5").read_bytes() == before
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import result, train
+from support import SLOW, result, slow, train
 
 pytestmark = pytest.mark.skipif("MARQ_DATA" not in os.environ, reason="MARQ_DATA is not set")
 DATA = shlex.quote(str(Path(os.environ.get("MARQ_DATA", "")).resolve()))
-SEEDS = 5 if os.environ.get("MARQ_SLOW") == "1" else 1
-slow = pytest.mark.skipif(SEEDS == 1, reason="MARQ_SLOW is not 1")
+SEEDS = 5 if SLOW else 1
 
 
 def held_out(line, figure, seeds):

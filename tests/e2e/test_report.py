@@ -14,6 +14,7 @@ from support import (
     DEVICE,
     MARQ,
     ROOT,
+    SLOW,
     close,
     clusters,
     forward,
@@ -26,6 +27,7 @@ from support import (
     weights,
     write_csv,
     write_h5,
+    write_regression,
 )
 
 QUICK = "--hidden 4 --iterations 8"
@@ -182,11 +184,11 @@ def test_a_stack_has_its_curve_and_sensitivities(plant):
     same_bars(page, "abcy", np.sqrt((slopes("m.h5", plant) ** 2).mean((0, 2))))
 
 
-@pytest.mark.parametrize("rows", [1_000_000 if os.environ.get("MARQ_SLOW") else 30_000])
+@pytest.mark.parametrize("rows", [1_000_000 if SLOW else 30_000])
 def test_many_rows_give_a_small_page_that_misses_none(rows):
     table = regression(rows)
     table[123, 3] = 500
-    write_h5("d.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("d.h5", table)
     train("d.h5 --hidden 3 --iterations 3 --validation 0 -o m.h5")
     page, predicted = report("m.h5"), forward("m.h5", table[:, :3])[:, 0]
     assert len(page.source) < 40_000

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from pathlib import Path
 
 import h5py
@@ -17,6 +16,7 @@ from support import (
     different,
     fitted,
     forward,
+    peak_bytes,
     predicted,
     refused,
     regression,
@@ -267,16 +267,7 @@ def test_a_fit_that_fails_is_recorded_and_the_others_go_on(plant):
 
 
 def peak_megabytes(line):
-    done = run(f"search plant.csv --device {DEVICE} {line}", wrapper=PEAK)
-    return float(done.stdout.split()[-1]) / 1024
-
-
-PEAK = [
-    sys.executable,
-    "-c",
-    "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)",
-]
+    return peak_bytes(f"search plant.csv --device {DEVICE} {line}") / 2**20
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer holds on to freed memory")

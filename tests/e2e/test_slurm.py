@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 import slurm as private
-from launching import ENDLESS, eventually, messages, mock_gpus, process_of, saved_iterations
+from launching import ENDLESS, eventually, mock_gpus, process_of, saved_iterations
 from slurm import log
-from support import regression, result, write_h5
+from support import messages, regression, result, slow, write_regression
 
 SMALL = "--cpus-per-task 1"
-slow = pytest.mark.skipif(not os.environ.get("MARQ_SLOW"), reason="needs MARQ_SLOW=1")
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +26,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def slurm(cluster, in_empty_folder):
-    table = regression(2000)
-    write_h5("data.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("data.h5", regression(2000))
     yield cluster
     print(log())
     cluster.clear()

@@ -3,11 +3,11 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoints import last_rank, started, wait_for, write_noise
 from studies import GRID, SAME, assert_same_study, contents, fits, search, table
 from support import (
     DEVICE,
@@ -15,11 +15,10 @@ from support import (
     command,
     environment,
     refused,
-    regression,
     run,
     weights,
     write_csv,
-    write_h5,
+    write_regression,
 )
 
 FULL = f"data.csv --weights w --group g --test 0.2 --ensemble 4 {GRID}"
@@ -64,7 +63,7 @@ def test_threads_that_share_little_memory_keep_their_solver(plant):
     assert_same_study("tight", "roomy", 0)
 
 
-SLOW = "noise.h5 --hidden 4:9 --restarts 2 --iterations 60 --validation 0 --threads 1"
+NOISY = "noise.h5 --hidden 4:9 --restarts 2 --iterations 60 --validation 0 --threads 1"
 
 
 def recorded(folder):
@@ -74,15 +73,11 @@ def recorded(folder):
 
 def stop_midway(line, number, ranks):
     """Signals the last rank once some fits are recorded, and returns the exit status."""
-    record_pid = ["sh", "-c", 'echo $$ >> pids && exec "$@"', "sh"]
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    arguments = command(f"search --device {DEVICE} {line} -o study", ranks, record_pid)
-    with subprocess.Popen(arguments, env=environment(ranks), **quiet) as process:
-        while recorded("study") < 5:
-            assert process.poll() is None
-            time.sleep(0.002)
-        os.kill(max(map(int, Path("pids").read_text().split())), number)
-        return process.wait(timeout=100)
+    with started(f"search --device {DEVICE} {line} -o study", ranks) as process:
+        assert wait_for(process, lambda: recorded("study") >= 5)
+        os.kill(last_rank(), number)
+        process.communicate(timeout=100)
+    return process.returncode
 
 
 @pytest.mark.parametrize(
@@ -95,11 +90,12 @@ def stop_midway(line, number, ranks):
     ],
 )
 def test_a_stopped_search_resumes_and_repeats_no_fit(number, ranks, each, resuming):
-    cells = regression(2000, noise=1)
-    write_h5("noise.h5", inputs=cells[:, :3], targets=cells[:, 3])
+    write_noise(2000)
     # Fits of unlike lengths, so that a GPU too records some long before the others.
     line = (
-        f"{SLOW} --iterations 5" if DEVICE == "cpu" else f"{SLOW} --iterations 5 --iterations 3000"
+        f"{NOISY} --iterations 5"
+        if DEVICE == "cpu"
+        else f"{NOISY} --iterations 5 --iterations 3000"
     )
     status = stop_midway(f"{line} --ranks-per-fit {each}", number, ranks)
     assert status == (-number if number == signal.SIGKILL else 75)
@@ -219,7 +215,7 @@ def test_bad_input_ends_every_rank_with_one_message(plant, line, words):
     rows = [[n % 9 if n < 119 else "", *row] for n, row in enumerate(plant)]
     write_csv("blank.csv", rows, "g,a,b,c,y")
     plant[119, 0] = np.inf
-    write_h5("infinite.h5", inputs=plant[:, :3], targets=plant[:, 3])
+    write_regression("infinite.h5", plant)
     refused(f"search {line} --device {DEVICE}", *words, ranks=4)
 
 

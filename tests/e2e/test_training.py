@@ -1,7 +1,6 @@
 """What training computes, and each option that changes it."""
 
 import os
-import sys
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from support import (
     fitted,
     forward,
     layers,
+    peak_bytes,
     predicted,
     refused,
     regression,
@@ -26,6 +26,7 @@ from support import (
     weights,
     write_csv,
     write_h5,
+    write_regression,
 )
 
 PLAIN = "--validation 0 --regularization 0"
@@ -179,8 +180,7 @@ def test_the_same_seed_gives_the_same_bits(plant):
 
 
 def test_threads_change_only_rounding():
-    table = regression(5000)
-    write_h5("data.h5", inputs=table[:, :3], targets=table[:, 3])
+    write_regression("data.h5", regression(5000))
     assert train(f"data.h5 {SHORT} --threads 3 -o model.h5")["threads"] == 3
     close(weights("model.h5"), fitted(f"data.h5 {SHORT} --threads 1"))
 
@@ -310,16 +310,6 @@ def test_init_takes_the_whole_model(plant):
         refused(f"train plant.csv --init same.h5 {option}", option.split()[0], "contradicts")
 
 
-def peak_bytes(line, ranks=1):
-    """Of the largest rank. A process inherits its parent's peak, so the parent is a small one."""
-    watcher = (
-        "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]);"
-        "_, status, use = os.wait4(child, 0); print('peak', use.ru_maxrss); sys.exit(status != 0)"
-    )
-    lines = run(line, ranks, wrapper=[sys.executable, "-S", "-c", watcher]).stdout.splitlines()
-    return 1024 * max(int(text.split()[1]) for text in lines if text.startswith("peak "))
-
-
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory hides the program's")
 def test_memory_holds_one_copy_of_a_ranks_rows():
     random = np.random.default_rng(0)
@@ -329,7 +319,9 @@ def test_memory_holds_one_copy_of_a_ranks_rows():
     more_data = 600_000 * 16 * 8
 
     def growth(line, ranks=1):
-        large, small = (peak_bytes(line.format(name), ranks) for name in ("large.h5", "small.h5"))
+        large, small = (
+            peak_bytes(line.format(name), ranks=ranks) for name in ("large.h5", "small.h5")
+        )
         return (large - small) / more_data
 
     fit = "train {} --device cpu --hidden 6 --iterations 2 --test 0.1 -o model.h5"
