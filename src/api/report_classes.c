@@ -76,7 +76,7 @@ static void add_prediction(Confusion *confusion, int classes, const Sighting *ro
 static void add_row(Figures *figures, const Sighting *row) {
     Report *report = figures->report;
     int outputs = figures->model->network.outputs, truth = winning_class(row->targets, outputs);
-    add_prediction(&report->confusion, model_classes(figures->model), row, truth,
+    add_prediction(&report->confusion, (int)larger(outputs, 2), row, truth,
                    winning_class(row->outputs, outputs));
     /* The one output of a two-class model is the second class's. */
     double error =

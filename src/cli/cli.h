@@ -100,6 +100,9 @@ void progress_start(Progress *progress, Call *call);
 bool progress_has_begun(void);
 bool progress_signalled(void);
 void progress_finish(const Progress *progress);
+/* Once a rank has exited with a failure, the launcher signals the others. That is no second cause.
+ */
+void progress_hush(void);
 /* What has cancelled the run, in words. */
 const char *progress_stopper(const Call *call);
 /* What the start of the process has left of --wall-time. */

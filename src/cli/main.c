@@ -77,6 +77,7 @@ static int run_command(Call *call, int argc, char **argv) {
     Watchdog watchdog;
     CHECK(watchdog_start(&watchdog, call));
     int status = call->command->run(call);
+    progress_hush();
     watchdog_stop(&watchdog);
     return status;
 }

@@ -14,8 +14,7 @@ static const double TERMINAL_SECONDS = 0.1;
 static const double LEAST_LOG_SECONDS = 2, MOST_LOG_SECONDS = 60;
 
 /* Any thread may be given the signal. */
-static atomic_bool interrupted, training;
-static bool tells;
+static atomic_bool interrupted, training, tells;
 
 static void interrupt(int signal_number) {
     (void)signal_number;
@@ -146,6 +145,10 @@ const char *progress_stopper(const Call *call) {
 double wall_time_left(const Call *call) {
     double limit = call->settings.wall_time;
     return limit > 0 ? fmax(limit - (wall_seconds() - call->started), DBL_MIN) : 0;
+}
+
+void progress_hush(void) {
+    tells = false;
 }
 
 void progress_finish(const Progress *progress) {

@@ -23,6 +23,9 @@ static bool suffers(const char *name) {
 }
 
 static bool refused;
+/* The stream is this flag, which mock_nccl.c sets. Only a collective can stall, because a rank that
+ * stalled before one would block the others' hosts, which the real NCCL does not. */
+static bool has_collective;
 
 static void *allocate(Device *device, size_t bytes) {
     refused |= suffers("full");
@@ -31,7 +34,8 @@ static void *allocate(Device *device, size_t bytes) {
 
 static marq_status poll(Device *device, bool *idle, Error *error) {
     TRY(cpu.poll(device, idle, error));
-    *idle = !suffers("stall");
+    has_collective &= suffers("stall");
+    *idle = !has_collective;
     if (refused)
         return FAILURE(error, "the GPU is out of memory");
     return suffers("lost") ? FAILURE(error, "the GPU fell off the bus") : MARQ_OK;
@@ -67,7 +71,7 @@ MARQ_API marq_status marq_cuda_open(const char *version, int local_rank, Backend
     ordinal = local_rank;
     *device = (Device){.name = "Mock GPU",
                        .uuid = {(char)(1 + local_rank)},
-                       .stream = device,
+                       .stream = &has_collective,
                        .allocate = allocate,
                        .upload = copy,
                        .download = copy,

@@ -1,5 +1,6 @@
 /* Stands in for libnccl.so.2, over MPI and host memory. It tests the code around NCCL, not NCCL.
- * MOCK_NCCL_FAULT names the step that fails on this rank. */
+ * MOCK_NCCL_FAULT names the step that fails on this rank. A stream is a flag that collectives set.
+ */
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -63,6 +64,7 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     if (sendbuff != recvbuff || (!single && datatype != ncclFloat64) || op != ncclSum || !comm ||
         !stream)
         return ncclInvalidArgument;
+    *(bool *)stream = true;
     MPI_Allreduce(MPI_IN_PLACE, recvbuff, (int)count, single ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM,
                   MPI_COMM_WORLD);
     return step("sum");
@@ -73,6 +75,7 @@ ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
                            cudaStream_t stream) {
     if (sendbuff != recvbuff || datatype != ncclUint8 || !comm || !stream)
         return ncclInvalidArgument;
+    *(bool *)stream = true;
     MPI_Bcast(recvbuff, (int)count, MPI_BYTE, root, MPI_COMM_WORLD);
     return ncclSuccess;
 }

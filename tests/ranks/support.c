@@ -47,7 +47,8 @@ int open_fixture(void **state) {
     Device *device = &fixture->gpu.device;
     *device = (Device){.allocate = allocate, .upload = upload, .download = download, .poll = poll};
     device->uuid[sizeof device->uuid - 1] = (char)(1 + fixture->rank);
-    device->stream = &fixture->gpu;
+    static bool stream;
+    device->stream = &stream;
     return 0;
 }
 
