@@ -14,6 +14,8 @@ void comm_abandon(Comm *comm) {
     comm->abandoned = comm->size > 1;
     if (comm->abandoned && comm->job)
         comm->job->abandoned = true;
+    if (comm->abandoned && comm->device)
+        comm->device->forsaken = !comm->device->is_host;
 }
 
 bool comm_abandoned(const Comm *comm) {

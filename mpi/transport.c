@@ -37,7 +37,8 @@ static marq_status read_timeout(Comm *comm, Error *error) {
 }
 
 static void close_nccl(Comm *comm) {
-    nccl_close(comm->nccl);
+    if (comm->nccl && !comm->device->forsaken)
+        nccl_close(comm->nccl);
     comm->nccl = NULL;
 }
 
@@ -96,6 +97,7 @@ static marq_status watch_nccl(Comm *comm, bool idle, double waited, Error *error
         comm->stalled = true;
         comm->stall = *error;
         comm_abandon(comm);
+        ledger_begin_wait(comm); /* so that a watchdog sees any later call that the GPU blocks */
     }
     return status;
 }

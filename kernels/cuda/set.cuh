@@ -83,6 +83,7 @@ struct Work {
     LayeredPlan layered;
     RulePlan rule;
     Fit fit;
+    double padding; /* which work_size may reach, as it rounds up */
 };
 
 /* The set as a kernel's first argument. A Work ends with the network's layers, and only the first

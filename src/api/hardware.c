@@ -17,7 +17,7 @@ marq_status hardware_open(marq_context *context, const marq_settings *settings, 
 }
 
 void hardware_close(Backend **backend) {
-    if (*backend)
+    if (*backend && !(*backend)->device.forsaken)
         (*backend)->close(*backend);
     *backend = NULL;
 }

@@ -47,12 +47,20 @@ struct Device {
     /* Set by the communicator, or NULL. A wait in `claim` asks it whether to go on. */
     marq_status (*watch)(void *watcher, double seconds, Error *);
     void *watcher;
+    /* Set by the communicator of a GPU, when the job is about to abort. Nothing of the GPU's may
+     * then be closed or freed, since that would wait for collectives that never end. */
+    bool forsaken;
 };
 
 enum { BAYS = 3 };
 
 static inline bool device_gives_up(const Device *device) {
     return device->gives_up && device->gives_up(device->patron);
+}
+
+static inline void device_release(Device *device, int mark) {
+    if (device->release && !device->forsaken)
+        device->release(device, mark);
 }
 
 /* Whether the device has failed so far. It does not wait. */

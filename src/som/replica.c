@@ -126,7 +126,7 @@ marq_status replica_open(Replica *replica, double extent, Error *error) {
 
 void replica_close(Replica *replica) {
     if (replica->backend && replica->mark >= 0)
-        replica->backend->device.release(&replica->backend->device, replica->mark);
+        device_release(&replica->backend->device, replica->mark);
     arena_free(&replica->arena);
     *replica = (Replica){0};
 }

@@ -350,7 +350,7 @@ marq_status epochs_run(School *school, const Lesson *lesson, const Fit *fit, con
                          .states = &epochs.state,
                          .store = store_open(&backend->device)};
     marq_status status = run(&epochs, watch, outcome, error);
-    if (epochs.engine)
+    if (epochs.engine && !backend->device.forsaken)
         epochs.engines->close(epochs.engine);
     fits_close(&epochs.fits);
     return status;

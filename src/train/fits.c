@@ -185,11 +185,8 @@ marq_status fits_open(Fits *fits, Comm *comm, Backend *backend, const Job *jobs,
 }
 
 void fits_close(Fits *fits) {
-    if (fits->set)
+    if (fits->set && !fits->backend->device.forsaken)
         fits->backend->close_set(fits->set);
-    /* Freeing would wait for a collective that will never end, and the job is about to abort. */
-    if (fits->comm && comm_abandoned(fits->comm))
-        fits->store.device = NULL;
     store_close(&fits->store);
 }
 

@@ -23,8 +23,8 @@ Store store_open(Device *device) {
 }
 
 void store_close(Store *store) {
-    if (store->device && store->device->release)
-        store->device->release(store->device, store->mark);
+    if (store->device)
+        device_release(store->device, store->mark);
     arena_free(&store->arena);
 }
 

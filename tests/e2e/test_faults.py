@@ -105,6 +105,16 @@ def test_a_mock_gpu_or_nccl_that_fails_ends_the_job(fault, gpus, reduce, words):
         assert_one_message(finish, *words)
 
 
+def test_a_stall_of_one_mock_gpu_ends_a_map():
+    line = "som data.h5 --map 9x9 --iterations 10000000 --checkpoint-every 0.05 -o m.h5"
+    env = {**environment(2), **LOCAL_MPI, **mock_gpus(nccl=True), "MARQ_NCCL_TIMEOUT": "1"}
+    with background(command(f"{line} --device gpu --reduce nccl", 2), env, 2) as finish:
+        eventually(Path("m.h5").exists, "checkpoint")
+        Path("fault-1").write_text("stall")
+        status, log = finish()
+    assert status == 1 and len(messages(log)) == 1 and "MARQ_NCCL_TIMEOUT" in log, log
+
+
 def assert_refused_with_checkpoint_kept(line, *words, **options):
     run(f"train {line} --device cpu --wall-time 1", status=75)
     saved = Path("model.h5").read_bytes()

@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kernels/backend.h"
 
-static Device cpu;
+static Backend cpu;
 static int ordinal;
 static char fault[32];
 
@@ -29,11 +30,11 @@ static bool has_collective;
 
 static void *allocate(Device *device, size_t bytes) {
     refused |= suffers("full");
-    return refused ? NULL : cpu.allocate(device, bytes);
+    return refused ? NULL : cpu.device.allocate(device, bytes);
 }
 
 static marq_status poll(Device *device, bool *idle, Error *error) {
-    TRY(cpu.poll(device, idle, error));
+    TRY(cpu.device.poll(device, idle, error));
     has_collective &= suffers("stall");
     *idle = !has_collective;
     if (refused)
@@ -44,7 +45,7 @@ static marq_status poll(Device *device, bool *idle, Error *error) {
 /* Like a GPU's, they do nothing after a failure. */
 static void copy(Device *device, void *to, const void *from, size_t bytes) {
     if (!refused)
-        cpu.upload(device, to, from, bytes);
+        cpu.device.upload(device, to, from, bytes);
 }
 
 static void clear(Device *device, void *memory, size_t bytes) {
@@ -58,8 +59,21 @@ static int mark(Device *device) {
     return 0;
 }
 
+/* Like CUDA's, these three wait for the stream. */
 static void release(Device *device, int kept) {
     (void)device, (void)kept;
+    while (has_collective && suffers("stall"))
+        pause();
+}
+
+static void close_set(FitSet *set) {
+    release(NULL, 0);
+    cpu.close_set(set);
+}
+
+static void close_gpu(Backend *backend) {
+    release(NULL, 0);
+    cpu.close(backend);
 }
 
 MARQ_API marq_status marq_cuda_open(const char *version, int local_rank, Backend **backend,
@@ -67,7 +81,9 @@ MARQ_API marq_status marq_cuda_open(const char *version, int local_rank, Backend
     (void)version;
     TRY(cpu_open(1, backend, error));
     Device *device = &(*backend)->device;
-    cpu = *device;
+    cpu = **backend;
+    (*backend)->close_set = close_set;
+    (*backend)->close = close_gpu;
     ordinal = local_rank;
     *device = (Device){.name = "Mock GPU",
                        .uuid = {(char)(1 + local_rank)},

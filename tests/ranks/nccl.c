@@ -25,8 +25,10 @@ static void assert_wait_abandons(Fixture *f, const char *cause) {
     assert_int_equal(comm_wait(f->comm, &f->error), MARQ_FAILED);
     assert_message_has(&f->error, cause);
     assert_true(comm_abandoned(f->comm));
+    assert_true(f->gpu.device.forsaken);
+    f->comm->abandoned = f->gpu.device.forsaken =
+        false; /* or the other tests would end with the job */
     assert_ended(f, "aborted");
-    f->comm->abandoned = false; /* or the other tests would end with the job */
 }
 
 static void separate_gpus_use_nccl(void **state) {
