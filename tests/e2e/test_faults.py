@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,13 @@ from support import (
     messages,
     refused,
     regression,
+    result,
     run,
     write_regression,
 )
 
 ON_CPU, ON_GPU = f"{ENDLESS} --device cpu", f"{ENDLESS} --device gpu"
+KEEPS_SAVING = "--iterations 10000000 --checkpoint-every 0.05 -o model.h5"
 ON_ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 
 
@@ -152,9 +155,32 @@ def test_memory_may_run_out_at_any_stage_of_a_checkpoint():
 
 
 @pytest.mark.gpu
-def test_real_nccl_times_out_when_a_rank_freezes():
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"train {ENDLESS}",
+        "train data.h5 --method adam --batch 500 --validation 0 " + KEEPS_SAVING,
+        "som data.h5 --map 9x9 " + KEEPS_SAVING,
+    ],
+    ids=["rprop", "adam", "map"],
+)
+def test_real_nccl_times_out_when_a_rank_freezes(line):
+    """A rank that freezes between two of NCCL's collectives is left to MPI's time-out, so it is
+    let go again until NCCL's is met."""
     own_host = ["sh", "-c", 'NCCL_HOSTID=host$$ exec "$@"', "sh"]
-    env = {**ON_ONE_GPU, "MARQ_NCCL_TIMEOUT": "3", "MARQ_MPI_TIMEOUT": "10"}
-    with training(f"{ON_GPU} --reduce nccl", 2, env, own_host) as finish:
-        os.kill(process_of(1), signal.SIGSTOP)
-        assert_one_message(finish, "rank 0 waited", "stalled")
+    env = {**environment(2), **LOCAL_MPI, **ON_ONE_GPU, "MARQ_NCCL_TIMEOUT": "3"}
+    with background(command(f"{line} --device gpu --reduce nccl", 2, own_host), env, 2) as finish:
+        eventually(Path("model.h5").exists, "checkpoint")
+        frozen = process_of(1)
+
+        def gives_up():
+            os.kill(frozen, signal.SIGCONT)
+            time.sleep(0.2)
+            os.kill(frozen, signal.SIGSTOP)
+            time.sleep(5)
+            return messages(Path("log").read_text())
+
+        eventually(gives_up, "time-out", 60)
+        status, log = finish()
+    assert status == 1 and len(messages(log)) == 1 and "MARQ_NCCL_TIMEOUT" in log, log
+    assert result("inspect model.h5")["unfinished"]
