@@ -43,15 +43,17 @@ bool vigil_poll(Comm *job, bool wanted) {
     return job->vigil.stops;
 }
 
+static bool all_are_idle(void *user) {
+    Comm *job = user;
+    return call_the_roll(job, false) && !job->vigil.any[ANY_WORKS];
+}
+
 void vigil_close(Comm *job) {
     Vigil *vigil = &job->vigil;
     bool open = vigil->attend != NULL;
     vigil->attend = NULL;
     if (!open || job->size == 1 || job->abandoned)
         return;
-    ledger_begin_wait(job);
-    for (double since = clock_seconds(); !call_the_roll(job, false) || vigil->any[ANY_WORKS];)
-        comm_doze(since);
-    ledger_end_wait(job);
+    comm_await(job, all_are_idle, job);
     MPI_Comm_free(&vigil->ranks);
 }
