@@ -1,5 +1,7 @@
 #include "api/report_intake.h"
 
+#include <string.h>
+
 #include "api/scaling.h"
 #include "api/stack.h"
 
@@ -32,16 +34,17 @@ static marq_status intake_through(Intake *intake, marq_status (*produce)(void *,
     return status;
 }
 
-RowKind intake_kind_of(const Intake *intake, int64_t row) {
+void intake_name_kinds(const Intake *intake, int64_t first, int64_t count, uint8_t *kinds) {
     static const RowKind KINDS[] = {
         [SET_TRAIN] = TRAINING_ROWS, [SET_VALIDATION] = VALIDATION_ROWS, [SET_TEST] = TEST_ROWS};
-    if (intake->kind != TRAINING_ROWS)
-        return intake->kind;
-    if (intake->listed)
-        return KINDS[intake->listed[row]];
-    uint8_t name = 0;
-    split_name(&intake->split, row, 1, &name);
-    return KINDS[name];
+    if (intake->kind != TRAINING_ROWS) {
+        memset(kinds, (int)intake->kind, (size_t)count);
+        return;
+    }
+    if (!intake->listed)
+        split_name(&intake->split, first, count, kinds);
+    for (int64_t n = 0; n < count; n++)
+        kinds[n] = KINDS[intake->listed ? intake->listed[first + n] : kinds[n]];
 }
 
 bool intake_covers(const Intake *intake, RowKind kind) {
@@ -57,12 +60,9 @@ static void take_row(Intake *intake, int64_t n) {
     const RowSet *block = &intake->stream.block;
     const double *outputs = intake->outputs + n * network->outputs;
     RowSet row = set_part(block, network, n, 1);
-    Sighting seen = {intake_kind_of(intake, block->first + n),
-                     intake->offset + block->first + n,
-                     set_weight(&row, 0),
-                     row.inputs,
-                     row.targets,
-                     intake->raw_outputs};
+    Sighting seen = {intake->kinds[n],    intake->offset + block->first + n,
+                     set_weight(&row, 0), row.inputs,
+                     row.targets,         intake->raw_outputs};
     if (intake->surveying && gatherer) {
         scaling_of_targets(figures->model, &row, intake->scaled_targets);
         tally_add_outputs(&figures->surveys[seen.kind].tally, &row, intake->scaled_targets,
@@ -98,6 +98,7 @@ static marq_status take_block(void *user, Bytes *unused) {
         hash_block(intake);
     if (figures_gatherer(intake->figures))
         TRY(runner_run(&stream->runner, &stream->block, intake->outputs, &stream->context->error));
+    intake_name_kinds(intake, stream->block.first, stream->block.count, intake->kinds);
     for (int64_t n = 0; n < stream->block.count; n++)
         take_row(intake, n);
     return MARQ_OK;
@@ -123,6 +124,7 @@ marq_status intake_survey(Intake *intake) {
     int outputs = intake->figures->model->network.outputs;
     if (!intake->outputs) {
         intake->outputs = TAKE(intake->figures->arena, double, stream->capacity *outputs);
+        intake->kinds = TAKE(intake->figures->arena, uint8_t, stream->capacity);
         intake->scaled_targets = TAKE(intake->figures->arena, double, outputs);
         intake->raw_outputs = TAKE(intake->figures->arena, double, outputs);
     }

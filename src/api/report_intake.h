@@ -22,6 +22,7 @@ typedef struct {
     int passes; /* so far */
     bool surveying;
     double *outputs, *scaled_targets, *raw_outputs;
+    uint8_t *kinds; /* of a block's rows */
 } Intake;
 
 /* Opens `data`. Closing is safe at any time, and leaves the intake as it started. */
@@ -30,7 +31,8 @@ void intake_close(Intake *intake);
 /* Takes the rows' weights from this column, or with -1 from none. */
 marq_status intake_weigh(Intake *intake, int column);
 
-RowKind intake_kind_of(const Intake *intake, int64_t row);
+/* Sets the RowKind of `count` rows. */
+void intake_name_kinds(const Intake *intake, int64_t first, int64_t count, uint8_t *kinds);
 /* Whether the intake can have rows of that kind. */
 bool intake_covers(const Intake *intake, RowKind kind);
 

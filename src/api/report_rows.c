@@ -132,8 +132,11 @@ static void plan_course(Reader *reader) {
     report->course_rows = intake->stream.sheet.table.rows;
     if (reader->main.accepted)
         reader->test.offset = report->course_rows;
-    for (int64_t row = report->course_rows; row-- > 0 && model_is_series(report->model);)
-        report->course_starts[intake_kind_of(intake, row)] = row;
+    for (int64_t row = report->course_rows; row-- > 0 && model_is_series(report->model);) {
+        uint8_t kind = 0;
+        intake_name_kinds(intake, row, 1, &kind);
+        report->course_starts[kind] = row;
+    }
 }
 
 static void remark_unused(Reader *reader, int64_t used) {
