@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,11 +44,15 @@ static const char *input_name(const marq_data *data) {
 
 /* The open descriptor that a path stands for, as does a shell's <(command); or -1. */
 static int descriptor_of(const char *path) {
-    static const char FOLDER[] = "/dev/fd/";
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0)
+    if (strcmp(path, "-") == 0)
         return STDIN_FILENO;
-    size_t length = strlen(FOLDER);
-    return strncmp(path, FOLDER, length) == 0 ? (int)strtol(path + length, NULL, 10) : -1;
+    struct stat named, held;
+    if (stat(path, &named) != 0)
+        return -1;
+    for (int file = 0; file < FD_SETSIZE; file++)
+        if (fstat(file, &held) == 0 && held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+            return file;
+    return -1;
 }
 
 /* Rows that are piped in again are read, since they may be others. Only the first byte or the end

@@ -63,7 +63,7 @@ def test_saved_rows_serve_several_ranks_but_other_rows_are_refused(plant):
     close(weights("m.h5"), weights("whole.h5"))
 
 
-@pytest.mark.parametrize("source", ["-", "/dev/fd/0"])
+@pytest.mark.parametrize("source", ["-", "/proc/self/fd/0"])
 def test_other_rows_from_a_slow_pipe_are_refused(plant, source):
     line, text = f"train {source} --iterations 1 -o m.h5 --resume", Path("plant.csv").read_text()
     run(line, stdin=text)
