@@ -43,7 +43,7 @@ static const OwnOption OWN_OPTIONS[] = {
      "a second file that holds the targets; --target then refers to it",
      READERS & ~(MARQ_FOR_INSPECT | EXPORT), offsetof(Call, labels)},
     {"Held-out rows", "test-labels", "FILE", "the targets of a --test file", FITTERS,
-     offsetof(Call, test_labels)},
+     offsetof(Call, test.labels)},
     {"Training", "init", "MODEL", "start from a model's network or map, columns and scaling", TRAIN,
      offsetof(Call, init)},
     {"Reading", "no-header", NULL, "the first row is data", READERS, 0}};
@@ -83,7 +83,7 @@ static int set_option(Call *call, int index, const char *text) {
     if (strcmp(option.name, "no-header") == 0)
         return marq_set(call->context, &call->settings, "header", "no");
     if (strcmp(option.name, "test") == 0 && !is_number(text))
-        call->test = text;
+        call->test.path = text;
     else if (index >= OWN_COUNT)
         return marq_set(call->context, &call->settings, option.name, text);
     else if (option.value)
@@ -139,5 +139,8 @@ int parse_arguments(Call *call, int argc, char **argv) {
     if (!call->help && !call->operands[needed - 1])
         return usage_error(call, "an argument is missing; the usage is: marq %s %s [OPTIONS]",
                            command->name, command->operands);
+    if (!call->help && call->test.labels && !call->test.path)
+        return usage_error(call, "--test-labels needs --test FILE");
+    call->settings.test_data = call->test.path ? &call->test : NULL;
     return MARQ_OK;
 }

@@ -31,7 +31,8 @@ struct Call {
 
     const char *operands[MOST_OPERANDS];
     marq_settings settings;
-    const char *output, *trace, *init, *labels, *test, *test_labels, *format, *data;
+    const char *output, *trace, *init, *labels, *format, *data;
+    marq_data test; /* the settings point to it if it has a path */
     bool json, quiet, help;
     bool given[MOST_OPTIONS];
 };

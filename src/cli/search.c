@@ -5,14 +5,10 @@
 int run_search(Call *call) {
     Progress progress;
     progress_start(&progress, call);
-    if (call->test_labels && !call->test)
-        return usage_error(call, "--test-labels needs --test FILE");
     if (call->output && strcmp(call->output, "-") == 0)
         return usage_error(call, "a search cannot go to standard output; give -o a folder");
     marq_data data = {.path = call->operands[0], .labels = call->labels};
-    marq_data test = {.path = call->test, .labels = call->test_labels};
     marq_settings settings = call->settings;
-    settings.test_data = call->test ? &test : NULL;
     settings.wall_time = wall_time_left(call);
     bool finished = false;
     int status = marq_search(call->context, &data, &settings, call->output, &finished);

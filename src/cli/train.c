@@ -4,14 +4,12 @@
 #include "cli/cli.h"
 
 static int check_files(Call *call) {
-    if (call->test_labels && !call->test)
-        return usage_error(call, "--test-labels needs --test FILE");
     if (call->output && strcmp(call->output, "-") == 0)
         return usage_error(call, "a model cannot go to standard output; give -o a file name");
     if (call->trace && strcmp(call->trace, "-") == 0 && call->json)
         return usage_error(call, "--trace - and --json cannot share standard output");
-    const char *files[] = {call->operands[0], call->labels, call->test,
-                           call->test_labels, call->init,   call->output};
+    const char *files[] = {call->operands[0], call->labels, call->test.path,
+                           call->test.labels, call->init,   call->output};
     if (call->trace)
         CHECK(marq_check_output(call->context, call->trace, files, sizeof files / sizeof *files));
     return MARQ_OK;
@@ -43,10 +41,8 @@ static int train(Call *call, Trainer *trainer, const Progress *progress) {
     if (call->init)
         CHECK(marq_load(call->context, call->init, &init));
     marq_data data = {.path = call->operands[0], .labels = call->labels};
-    marq_data test = {.path = call->test, .labels = call->test_labels};
     marq_settings settings = call->settings;
     settings.init = init;
-    settings.test_data = call->test ? &test : NULL;
     settings.checkpoint = call->output;
     settings.wall_time = wall_time_left(call);
     marq_result result;
