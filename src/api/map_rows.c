@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 static const char *const HEADINGS[] = {"node_x", "node_y", "node", "distance"};
-enum { FIGURES = sizeof HEADINGS / sizeof *HEADINGS };
+enum { NODE_FIGURE = 2, FIGURES = sizeof HEADINGS / sizeof *HEADINGS };
 
 int map_prediction_width(const Model *model) {
     return FIGURES + model->target_count;
@@ -43,4 +43,9 @@ marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, 
         }
     }
     return MARQ_OK;
+}
+
+int map_predicted_node(const Model *model, const double *predictions, int64_t n) {
+    double node = predictions[n * map_prediction_width(model) + model->target_count + NODE_FIGURE];
+    return isnan(node) ? -1 : (int)node;
 }

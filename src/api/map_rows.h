@@ -13,5 +13,7 @@ void map_headings(const Model *model, Column *columns);
 double *map_put_match(const Map *map, Match match, double *cells);
 /* A row without a cell gets NaN, and so does the label of a node that has none. */
 marq_status map_predict(Finder *finder, const RowSet *set, double *predictions, Error *error);
+/* The winner in row `n` of the predictions, or -1. */
+int map_predicted_node(const Model *model, const double *predictions, int64_t n);
 
 #endif

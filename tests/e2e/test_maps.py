@@ -344,6 +344,14 @@ def test_refusals(cells, options, words):
     assert not Path("m.h5").exists()
 
 
+def test_a_listing_of_winners_recalls_the_missing_codes(blobs):
+    points, _ = blobs
+    write_csv("holed.csv", np.r_[points, [[-99, 3], [3, -99]]])
+    som("holed.csv --map 5x3 --missing -99 -o m.h5")
+    listed = np.loadtxt(run("export m.h5 --format bm --data holed.csv").stdout.splitlines()[2:])
+    assert (listed[:, :0:-1] == predicted("m.h5 holed.csv")[:, :2]).all()
+
+
 def test_exports(blobs):
     points, _ = blobs
     lines = [f"{7 * n + 3}\t{u}\t{v}" for n, (u, v) in enumerate(points)]
