@@ -90,4 +90,9 @@ static inline double *supply_vector(Supply *supply, int64_t count) {
     return (double *)supply_take(supply, count, sizeof(double));
 }
 
+/* Of the GPUs that a rank can see, the one that it takes. */
+static inline int gpu_of_rank(int local_rank, int visible) {
+    return local_rank % visible;
+}
+
 #endif

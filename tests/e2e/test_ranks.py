@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import mock_gpus
 from support import (
     DEVICE,
     LONG,
@@ -16,6 +17,7 @@ from support import (
     result,
     run,
     stored,
+    strict_json,
     train,
     weights,
     write_csv,
@@ -125,6 +127,28 @@ def test_standard_input_is_refused_where_every_rank_must_read_it(plant):
 def test_a_job_run_alone_does_not_start_mpi(plant):
     broken_mpi = {"OMPI_MCA_pml": "absent"}
     assert train(f"plant.csv {SHORT}", env=broken_mpi)["ranks"] == 1
+
+
+@pytest.mark.parametrize(
+    "visible, taken, transport",
+    [
+        ("$((1 - ${OMPI_COMM_WORLD_RANK:-$PMI_RANK}))", [1, 0], "nccl"),
+        ("012", [0, 1], "nccl"),
+        ("01", [0, 1, 0], "mpi"),
+    ],
+    ids=["its own", "all", "too few"],
+)
+def test_a_rank_may_see_only_its_own_gpu_or_all(plant, visible, taken, transport):
+    done = run(
+        f"train plant.csv {SHORT} --device gpu --json",
+        len(taken),
+        env=mock_gpus(nccl=True),
+        wrapper=["sh", "-c", f'MOCK_GPUS={visible} exec "$@"', "sh"],
+    )
+    layout = strict_json(done.stdout)["layout"]
+    assert [rank["gpu"][:6] for rank in layout["ranks"]] == [f"GPU-0{1 + gpu}" for gpu in taken]
+    assert (layout["gpus"], layout["transport"]) == (2, transport)
+    assert done.stderr.count("share a GPU") == (transport == "mpi")
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 /* Stands in for libmarq-cuda.so: the CPU back end, claiming to be a GPU. It lets the command's
  * tests run the code around a GPU, not CUDA. Once there is a file fault-N, it names what goes wrong
- * with GPU N: "full", "lost", "stall", or a step of mock_nccl.c. */
+ * with GPU N: "full", "lost", "stall", or a step of mock_nccl.c. MOCK_GPUS has a digit for each GPU
+ * that the rank sees, by default 0123456789. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,9 +85,11 @@ MARQ_API marq_status marq_cuda_open(const char *version, int local_rank, Backend
     cpu = **backend;
     (*backend)->close_set = close_set;
     (*backend)->close = close_gpu;
-    ordinal = local_rank;
+    const char *seen = getenv("MOCK_GPUS");
+    seen = seen ? seen : "0123456789";
+    ordinal = seen[gpu_of_rank(local_rank, (int)strlen(seen))] - '0';
     *device = (Device){.name = "Mock GPU",
-                       .uuid = {(char)(1 + local_rank)},
+                       .uuid = {(char)(1 + ordinal)},
                        .stream = &has_collective,
                        .allocate = allocate,
                        .upload = copy,
