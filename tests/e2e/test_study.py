@@ -11,6 +11,7 @@ from checkpoints import last_rank, started, wait_for, write_noise
 from studies import GRID, SAME, assert_same_study, contents, fits, search, table
 from support import (
     DEVICE,
+    SANITIZED,
     close,
     command,
     environment,
@@ -177,6 +178,19 @@ def test_two_searches_cannot_share_a_folder(plant):
     refused(
         f"search plant.csv {GRID} -o study --resume", "running", wrapper=["flock", "study/fits.csv"]
     )
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer must be loaded first")
+def test_a_file_system_without_locks_will_do(plant):
+    stub = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }\n"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "stub.so"], input=stub, text=True, check=True
+    )
+    lockless = {"LD_PRELOAD": str(Path("stub.so").resolve())}
+    made = search(f"plant.csv {GRID} -o study", env=lockless)
+    again = search(f"plant.csv {GRID} -o study --resume", env=lockless)
+    assert again["resumed_fits"] == made["fits"] > 0
+    assert run("predict study/best.h5 plant.csv", env=lockless).stdout.count("\n") == len(plant) + 1
 
 
 def test_a_search_that_takes_the_folder_while_the_data_is_read_keeps_it(plant):
