@@ -42,6 +42,7 @@ static bool read_state(FitKeeper *fit, Arena *arena) {
     marq_status status = checkpoint_file_read(fit->path, &fit->state, &ignored);
     pthread_mutex_unlock(&fit->study->filing);
     *arena = fit->state.arena;
+    fit->state.arena = (Arena){0};
     return status == MARQ_OK;
 }
 

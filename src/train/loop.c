@@ -124,6 +124,7 @@ static marq_status resume(Loop *loop, Keeper *keeper) {
     keeper->resumed = NULL;
     exchange_outcome(loop->outcome, state);
     TRY(restore(loop, state));
+    snapshot_free(state);
     loop->reported = loop->fits->states->begun + loop->fits->states->iterations;
     return MARQ_OK;
 }

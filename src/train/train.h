@@ -71,7 +71,8 @@ typedef struct Keeper {
     void (*save)(void *user, const Snapshot *state, const Outcome *so_far);
     void *user;
     double *model; /* as in Snapshot */
-    /* On every rank, and `restoring`; or NULL. The stage that it belongs to takes it. */
+    /* On every rank, and `restoring`; or NULL. The stage that it belongs to takes it, and may free
+     * it. */
     Snapshot *resumed;
 
     /* The trainers set the rest. */
