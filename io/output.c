@@ -23,9 +23,10 @@ static bool is_standard_output(const char *path) {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
 }
 
-static bool is_stream(const char *path) {
+bool path_is_stream(const char *path) {
     struct stat about;
-    return stat(path, &about) == 0 && !S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode);
+    return strcmp(path, "-") == 0 ||
+           (stat(path, &about) == 0 && !S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode));
 }
 
 /* The length of the path up to and with its last slash. */
@@ -105,7 +106,7 @@ marq_status output_open(Output *output, const char *path, Error *error) {
     if (is_standard_output(path)) {
         output->path = strdup("standard output");
         output->stream = output->path ? stdout : NULL;
-    } else if (is_stream(path)) {
+    } else if (path_is_stream(path)) {
         output->path = strdup(path);
         output->stream = output->path ? fopen(path, "we") : NULL;
     } else {
@@ -123,7 +124,7 @@ marq_status output_check(const char *path, Error *error) {
     if (is_standard_output(path))
         return MARQ_OK;
     /* Opening a pipe would wait for its reader, and closing it would end that reader's input. */
-    if (is_stream(path))
+    if (path_is_stream(path))
         return access(path, W_OK) == 0 ? MARQ_OK : cannot_write(path, errno, error);
     Output output;
     TRY(output_open(&output, path, error));

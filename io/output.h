@@ -24,6 +24,9 @@ typedef struct {
     Drain drain;
 } Output;
 
+/* Whether it is "-", a pipe or a device. */
+bool path_is_stream(const char *path);
+
 /* Whether output_open would work, so that a long job can fail before it starts. */
 marq_status output_check(const char *path, Error *error);
 marq_status output_open(Output *output, const char *path, Error *error);

@@ -18,6 +18,8 @@ static void pass_bytes(Comm *comm, int from, char *data, size_t bytes) {
 void relay_to_first(Comm *comm, int from, void *data, size_t *size) {
     if (from == 0 || (comm->rank != 0 && comm->rank != from))
         return;
+    ledger_begin_wait(comm);
     pass_bytes(comm, from, (char *)size, sizeof *size);
     pass_bytes(comm, from, data, *size);
+    ledger_end_wait(comm);
 }

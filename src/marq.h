@@ -297,8 +297,9 @@ MARQ_API void marq_on_note(marq_context *context, void (*note)(void *user, const
  * "layout": each rank's host, device, rows and planned memory. */
 MARQ_API void marq_on_layout(marq_context *context, void (*show)(void *user, const char *json),
                              void *user);
-/* Any thread may call this, while another uses the context. While a run or a search waits for other
- * ranks it is a number that no other wait has, and else 0. One that lasts shows a stalled job. */
+/* Any thread may call this, while another uses the context. While a run, a search or a pass over a
+ * file waits for other ranks it is a number that no other wait has, and else 0. One that lasts
+ * shows a stalled job. */
 MARQ_API int64_t marq_waiting(const marq_context *context);
 
 MARQ_API marq_settings marq_defaults(void);

@@ -5,6 +5,7 @@
 #include "api/model.h"
 #include "api/stream.h"
 #include "api/text.h"
+#include "io/output.h"
 #include "io/table_writer.h"
 
 /* In multiply-adds, for each number. */
@@ -149,6 +150,7 @@ static marq_status write_table(Prediction *prediction, const Request *request) {
     marq_context *context = stream->context;
     if (request->settings && request->settings->keep && table_is_hdf5(request->path))
         return BAD_INPUT(&context->error, "--keep is for CSV output, not HDF5");
+    stream->may_block = comm_any(context->comm, path_is_stream(request->path));
     TRY(prediction_open(prediction, request->data, request->settings));
     marq_status status =
         context_agree(context, open_table(prediction, request->path, &context->error));

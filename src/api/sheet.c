@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "api/columns.h"
 #include "api/keys.h"
 #include "api/settings.h"
 #include "api/survey.h"
+#include "io/output.h"
 
 enum { BLOCK_CELLS = 1 << 17 };
 /* For the rows of a file that can be read only once: with --memory or a folder of their own, and
@@ -75,14 +75,8 @@ static bool keeps_text(void *user, const char *name, int position) {
     return columns_mention(((const Question *)user)->kept, name, position);
 }
 
-static bool is_stream(const char *path) {
-    struct stat file;
-    return strcmp(path, "-") == 0 ||
-           (stat(path, &file) == 0 && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode));
-}
-
 marq_status sheet_check_shared(marq_context *context, const char *path) {
-    if (marq_ranks(context) > 1 && is_stream(path))
+    if (marq_ranks(context) > 1 && path_is_stream(path))
         return BAD_INPUT(&context->error,
                          "%s: several ranks cannot all read standard input or a pipe; save the "
                          "data to a file, or use one rank",

@@ -5,6 +5,7 @@
 #include "api/matching.h"
 #include "api/settings.h"
 #include "api/stack.h"
+#include "mpi/ledger.h"
 #include "mpi/relay.h"
 
 enum {
@@ -118,6 +119,7 @@ marq_status stream_open(Stream *stream, const marq_data *data, const marq_settin
                         bool with_targets) {
     marq_context *context = stream->context;
     stream->with_targets = with_targets;
+    ledger_watch(context->comm, data->path && (marq_rank(context) == 0 || !stream->may_block));
     AGREE(context, take_settings(stream, data, settings, &context->error));
     TRY(open_sheet(stream, data));
     AGREE(context, open_series(stream, &context->error));
@@ -127,6 +129,7 @@ marq_status stream_open(Stream *stream, const marq_data *data, const marq_settin
 }
 
 marq_status stream_close(Stream *stream, marq_status status) {
+    ledger_watch(stream->context->comm, false);
     runner_close(&stream->runner);
     carried_close(&stream->carried);
     sheet_close(&stream->sheet);

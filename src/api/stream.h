@@ -16,6 +16,7 @@ typedef struct {
     marq_settings settings;
     bool with_targets; /* to be scored */
     bool lines_up;     /* set before it is opened, if its rows are to be laid beside the file's */
+    bool may_block;    /* likewise, if rank 0 may rightly keep the others waiting for its output */
     Arena arena;
     Sheet sheet;
     Placement placement;

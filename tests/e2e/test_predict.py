@@ -2,11 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import LOCAL_MPI, background, process_of
 from support import (
     BUILD,
     DEVICE,
@@ -14,13 +17,17 @@ from support import (
     SANITIZED,
     SLOW,
     close,
+    command,
+    environment,
     forward,
+    messages,
     peak_bytes,
     predict,
     refused,
     regression,
     result,
     run,
+    slow,
     stored,
     train,
     write_csv,
@@ -149,6 +156,22 @@ def test_ranks_report_the_first_bad_row_and_keep_the_old_file(models):
 def test_a_full_disk_ends_all_ranks(models):
     save("new.csv", make_table(3400, 1))
     refused(f"predict {models['two']} new.csv -o /dev/full", "No space", status=1, ranks=2)
+
+
+@slow
+def test_a_frozen_rank_ends_the_job_but_slow_output_does_not(models):
+    save("new.csv", make_table(20_000, 1))
+    os.mkfifo("pipe")
+    words = command(f"predict {models['two']} new.csv --device cpu -o pipe", 2)
+    with background(words, {**environment(2), **LOCAL_MPI, "MARQ_MPI_TIMEOUT": "1"}, 2) as finish:
+        with open("pipe") as pipe:
+            time.sleep(7)
+            assert not messages(Path("log").read_text())
+            os.kill(process_of(1), signal.SIGSTOP)
+            pipe.read()
+        status, log = finish()
+    [message] = messages(log)
+    assert status == 1 and "rank 0 waited" in message
 
 
 def test_rank_0_takes_a_pipe_alone(models):
