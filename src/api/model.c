@@ -205,10 +205,9 @@ static bool stat_folder(const char *path, struct stat *folder) {
 bool same_file(const char *path, const char *other) {
     struct stat a, b;
     if (stat(path, &a) == 0)
-        return S_ISREG(a.st_mode) && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-               a.st_ino == b.st_ino;
+        return S_ISREG(a.st_mode) && stat(other, &b) == 0 && same_inode(&a, &b);
     return strcmp(basename(path), basename(other)) == 0 && stat_folder(path, &a) &&
-           stat_folder(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+           stat_folder(other, &b) && same_inode(&a, &b);
 }
 
 static marq_status check_output(const char *path, const char *const *others, int count,

@@ -1,6 +1,8 @@
 #ifndef MARQ_API_MODEL_H
 #define MARQ_API_MODEL_H
 
+#include <sys/stat.h>
+
 #include "api/context.h"
 
 /* NULL, with the arena refusing, if memory runs out. */
@@ -20,6 +22,10 @@ json_t *model_target_names(const Model *model);
 
 /* Two files that do not exist yet are the same if they have one name in one folder. */
 bool same_file(const char *path, const char *other);
+
+static inline bool same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* marq_check_output, with the files of a model and of some data, either of which may be NULL. */
 marq_status check_output_spares(marq_context *context, const char *path, const marq_model *model,

@@ -119,7 +119,7 @@ static bool is_new_file(const char *path, struct stat *tried, int *count) {
     if (strcmp(path, "-") == 0 || stat(path, file) != 0 || !S_ISREG(file->st_mode))
         return false;
     for (int i = 0; i < *count; i++)
-        if (tried[i].st_dev == file->st_dev && tried[i].st_ino == file->st_ino)
+        if (same_inode(&tried[i], file))
             return false;
     return ++*count;
 }

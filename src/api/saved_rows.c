@@ -10,6 +10,7 @@
 
 #include "api/columns.h"
 #include "api/convert.h"
+#include "api/model.h"
 #include "api/recall.h"
 #include "api/settings.h"
 #include "api/training.h"
@@ -50,7 +51,7 @@ static int descriptor_of(const char *path) {
     if (stat(path, &named) != 0)
         return -1;
     for (int file = 0; file < FD_SETSIZE; file++)
-        if (fstat(file, &held) == 0 && held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+        if (fstat(file, &held) == 0 && same_inode(&held, &named))
             return file;
     return -1;
 }
