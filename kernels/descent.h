@@ -20,6 +20,18 @@ TEAM double slope_at(Slopes slopes, double gradient, double weight) {
     return slopes.scale * (gradient - slopes.decay * weight);
 }
 
+/* A fit's vectors. A compiler vectorises a loop only if it can see that these stay as they are. */
+typedef struct {
+    double *weights, *trial, *best, *slope, *step, *direction;
+    const double *gradient;
+} Vectors;
+
+TEAM Vectors vectors_of(const Fit *fit) {
+    Vectors vectors = {fit->weights, fit->trial,     fit->best,    fit->slope,
+                       fit->step,    fit->direction, fit->gradient};
+    return vectors;
+}
+
 /* marq_iteration.gradient, from the sum of the slopes' squares. */
 TEAM double gradient_norm(double squares) {
     return 0.5 * sqrt(squares);

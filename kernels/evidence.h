@@ -77,7 +77,7 @@ TEAM void rule_reestimate(const Fit *fit) {
     FitState *state = fit->state;
     Spectrum spectrum = measure_spectrum(fit);
     double squares = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, squares) {
         squares += fit->weights[p] * fit->weights[p];
     }
     squares = team_sum(squares);

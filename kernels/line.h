@@ -14,7 +14,7 @@ TEAM LinePoint line_measure(const Fit *fit, const LineState *line) {
     double growth = line->at * (2 * line->overlap + line->at * line->square); /* of |w|^2 */
     double rise = fit->scores->train.loss - state->loss + state->decay * growth;
     double slope = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, slope) {
         slope += slope_at(slopes, fit->gradient[p], fit->trial[p]) * fit->direction[p];
     }
     LinePoint point = {line->at, rise / fit->mass.train.loss, team_sum(slope)};
@@ -38,7 +38,7 @@ TEAM void line_aim(const Fit *fit, LineState *line, double carried) {
     double square = 0;
     double overlap = 0;
     double slope = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, square, overlap, slope) {
         double direction = carried * fit->direction[p] - fit->slope[p];
         fit->direction[p] = direction;
         square += direction * direction;
@@ -68,7 +68,7 @@ TEAM Arrival line_move(const Fit *fit, LineState *line, double at, const double 
     Slopes slopes = slopes_with(fit, arrival.decay);
     double change = 0;
     double steepness = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, change, steepness) {
         double weight = fit->weights[p] + at * fit->direction[p];
         double slope = slope_at(slopes, gradient[p], weight);
         change += slope * (slope - fit->slope[p]);

@@ -1,5 +1,5 @@
-/* The output stage, for one row: from the last layer's sums z to outputs, scores and the
- * linearised problem of fit.h. A row's values for successive outputs lie `stride` apart.
+/* The output stage, for a row or a few neighbours: from the last layer's sums z to outputs, scores
+ * and the linearised problem of fit.h. A row's values for successive outputs lie `stride` apart.
  *
  * The loss's curvature in z is L L', and J = L' dz/dw. L is diag(root), except for softmax, where
  * it is diag(root) - p root'. */
@@ -7,71 +7,109 @@
 #define MARQ_KERNELS_LOSS_H
 
 #include <float.h>
+#include <stddef.h>
 
 #include "kernels/activation.h"
 #include "kernels/fit.h"
 
+/* A GPU's thread has one row. On a CPU, the innermost loops go over many, and so are vectorised. */
+#ifdef __CUDACC__
+enum { ABREAST = 1 };
+#define FOR_ABREAST(i, stage) for (int i = 0; i < 1; i++)
+#else
+enum { ABREAST = 32 };
+#define FOR_ABREAST(i, stage) for (int i = 0; i < (stage).rows; i++)
+#endif
+/* The offset of each output. */
+#define FOR_OFFSETS(k, stage)                                                                      \
+    for (int k = 0; k < (stage).count * (stage).stride; k += (stage).stride)
+
 typedef struct {
     int count, stride;
+    int rows; /* 1 or ABREAST */
     Activation activation;
     marq_loss loss;
 } OutputStage;
 
-PORTABLE OutputStage output_stage(const Network *network, int stride) {
-    OutputStage stage = {network->outputs, stride, network->layer[network->depth - 1].activation,
-                         network->loss};
+PORTABLE OutputStage output_stage(const Network *network, int stride, int rows) {
+    OutputStage stage = {network->outputs, stride, rows,
+                         network->layer[network->depth - 1].activation, network->loss};
     return stage;
 }
 
-/* Where the greatest of a row's values is, as an offset; the first of equals. */
-PORTABLE int greatest_at(OutputStage stage, const double *values) {
-    int best = 0;
-    for (int k = stage.stride; k < stage.count * stage.stride; k += stage.stride)
-        best = values[k] > values[best] ? k : best;
-    return best;
+/* A number for each of a stage's rows. */
+typedef double Abreast[ABREAST];
+
+/* The greatest of each row's values, and its offset; the first of equals. */
+PORTABLE void find_greatest(OutputStage stage, const double *values, Abreast greatest, Abreast at) {
+    FOR_ABREAST (i, stage) {
+        greatest[i] = values[i];
+        at[i] = 0;
+    }
+    for (int k = stage.stride; k < stage.count * stage.stride; k += stage.stride) {
+        FOR_ABREAST (i, stage) {
+            double here = values[k + i] > greatest[i] ? k : 0.0;
+            at[i] = here > at[i] ? here : at[i];
+        }
+        FOR_ABREAST (i, stage) {
+            greatest[i] = values[k + i] > greatest[i] ? values[k + i] : greatest[i];
+        }
+    }
+}
+
+/* In place. With `targets`, also adds each row's cross-entropy to `entropy`. That comes from z,
+ * where it stays exact after a probability has rounded to 0 or 1. */
+PORTABLE void softmax(OutputStage stage, double *__restrict__ z, const double *targets,
+                      double *__restrict__ entropy) {
+    Abreast top, top_at, others;
+    find_greatest(stage, z, top, top_at);
+    FOR_ABREAST (i, stage)
+        others[i] = 0;
+    FOR_OFFSETS (k, stage) {
+        if (targets)
+            FOR_ABREAST (i, stage)
+                entropy[i] += targets[k + i] * (top[i] - z[k + i]);
+        FOR_ABREAST (i, stage)
+            z[k + i] = exp_of_negative(z[k + i] - top[i]);
+        FOR_ABREAST (i, stage)
+            others[i] += z[k + i] * (k == top_at[i] ? 0.0 : 1.0);
+    }
+    if (targets) {
+        FOR_ABREAST (i, stage) {
+            double sum = entropy[i] + log_of_one_plus(others[i]);
+            entropy[i] = isnan(targets[i]) ? 0 : sum;
+        }
+    }
+    FOR_ABREAST (i, stage)
+        top[i] = reciprocal(1 + others[i]);
+    FOR_OFFSETS (k, stage)
+        FOR_ABREAST (i, stage)
+            z[k + i] *= top[i];
+}
+
+/* A constant kind takes the choice out of the loops. */
+PORTABLE void activate_outputs_as(marq_activation kind, OutputStage stage, double *z) {
+    stage.activation.kind = kind;
+    FOR_OFFSETS (k, stage)
+        FOR_ABREAST (i, stage)
+            z[k + i] = activate(stage.activation, z[k + i]);
 }
 
 /* Turns z into the outputs, in place. */
 PORTABLE void output_activate(OutputStage stage, double *z) {
-    int end = stage.count * stage.stride;
-    if (stage.activation.kind != MARQ_SOFTMAX) {
-        for (int k = 0; k < end; k += stage.stride)
-            z[k] = activate(stage.activation, z[k]);
-        return;
-    }
-    double top = z[greatest_at(stage, z)];
-    double sum = 0;
-    for (int k = 0; k < end; k += stage.stride) {
-        z[k] = exp_of_negative(z[k] - top);
-        sum += z[k];
-    }
-    for (int k = 0; k < end; k += stage.stride)
-        z[k] *= reciprocal(sum);
+    marq_activation kind = stage.activation.kind;
+    if (kind == MARQ_SOFTMAX)
+        softmax(stage, z, NULL, NULL);
+    else if (kind == MARQ_LOGISTIC && ABREAST > 1)
+        activate_outputs_as(MARQ_LOGISTIC, stage, z);
+    else if (kind != MARQ_LINEAR)
+        activate_outputs_as(kind, stage, z);
 }
 
 PORTABLE double logistic_entropy(double logit, double target) {
-    if (isnan(target))
-        return 0;
-    return ((logit > 0) - target) * logit + log1p(exp_of_negative(-fabs(logit)));
-}
-
-/* Twice the cross-entropy. It comes from z, where it stays exact after a probability has rounded
- * to 0 or 1. */
-PORTABLE double output_deviance(OutputStage stage, const double *z, const double *targets) {
-    int end = stage.count * stage.stride;
-    double sum = 0;
-    if (stage.activation.kind == MARQ_LOGISTIC) {
-        for (int k = 0; k < end; k += stage.stride)
-            sum += logistic_entropy(stage.activation.slope * z[k], targets[k]);
-        return 2 * sum;
-    }
-    int top = greatest_at(stage, z);
-    double others = 0;
-    for (int k = 0; k < end; k += stage.stride) {
-        others += k == top ? 0 : exp_of_negative(z[k] - z[top]);
-        sum += targets[k] * (z[top] - z[k]);
-    }
-    return isnan(targets[0]) ? 0 : 2 * (sum + log1p(others));
+    double entropy =
+        ((logit > 0 ? 1.0 : 0.0) - target) * logit + log_of_one_plus(exp_of_negative(-fabs(logit)));
+    return isnan(target) ? 0 : entropy;
 }
 
 /* A scaled target's size in its own units; 0 if only rounding in the scaling tells it from 0. */
@@ -80,45 +118,74 @@ PORTABLE double target_size(double target, double centre, double spread) {
     return size > 4 * DBL_EPSILON * fabs(centre) ? size : 0;
 }
 
-PORTABLE bool is_misclassified(const Fit *fit, OutputStage stage, const double *outputs,
-                               const double *targets) {
-    if (isnan(targets[0]))
-        return false;
-    if (stage.count > 1)
-        return greatest_at(stage, outputs) != greatest_at(stage, targets);
-    double half = (0.5 - fit->centre[0]) * reciprocal(fit->spread[0]);
-    return (outputs[0] > half) != (targets[0] > half);
+/* Sets `wrong` to 1 for a row of the wrong class, and else to 0. */
+PORTABLE void find_misclassified(const Fit *fit, OutputStage stage, const double *outputs,
+                                 const double *targets, Abreast wrong) {
+    Abreast given, wanted;
+    if (stage.count > 1) {
+        find_greatest(stage, outputs, wrong, given);
+        find_greatest(stage, targets, wrong, wanted);
+    } else {
+        double half = (0.5 - fit->centre[0]) * reciprocal(fit->spread[0]);
+        FOR_ABREAST (i, stage) {
+            given[i] = outputs[i] > half ? 1.0 : 0.0;
+            wanted[i] = targets[i] > half ? 1.0 : 0.0;
+        }
+    }
+    FOR_ABREAST (i, stage)
+        wrong[i] = isnan(targets[i]) | (given[i] == wanted[i]) ? 0.0 : 1.0;
 }
 
 /* Adds what needs only output k: all but the cross-entropy and a wrong class. */
-PORTABLE void score_output(const Fit *fit, OutputStage stage, int k, double output, double target,
-                           Score *score) {
-    double miss = isnan(target) ? 0 : target - output;
+PORTABLE void score_output(const Fit *fit, OutputStage stage, int k, const double *outputs,
+                           const double *targets, double *__restrict__ loss,
+                           double *__restrict__ error) {
+    double spread = fit->spread[k];
+    Abreast miss;
+    FOR_ABREAST (i, stage) {
+        double difference = targets[i] - outputs[i];
+        miss[i] = isnan(targets[i]) ? 0 : difference;
+    }
     if (stage.loss == MARQ_SQUARED_ERROR)
-        score->loss += miss * miss;
-    miss *= fit->spread[k];
+        FOR_ABREAST (i, stage)
+            loss[i] += miss[i] * miss[i];
     if (fit->rules.measure == MARQ_MEAN_SQUARED) {
-        score->error += miss * miss;
+        FOR_ABREAST (i, stage)
+            error[i] += (spread * miss[i]) * (spread * miss[i]);
     } else if (fit->rules.measure == MARQ_MEAN_RELATIVE) {
-        double size = target_size(target, fit->centre[k], fit->spread[k]);
-        score->error += size > 0 ? fabs(miss) / size : 0;
+        double centre = fit->centre[k];
+        FOR_ABREAST (i, stage) {
+            double size = target_size(targets[i], centre, spread);
+            error[i] += size > 0 ? fabs(spread * miss[i]) / size : 0;
+        }
     }
 }
 
-/* The row's score before its weight. Turns z into the outputs. */
-PORTABLE Score output_score(const Fit *fit, OutputStage stage, double *z, const double *targets) {
-    Score score = {0, 0};
-    if (stage.loss == MARQ_CROSS_ENTROPY)
-        score.loss = output_deviance(stage, z, targets);
-    output_activate(stage, z);
-    for (int k = 0, at = 0; k < stage.count; k++, at += stage.stride)
-        score_output(fit, stage, k, z[at], targets[at], &score);
-    if (fit->rules.measure == MARQ_MISCLASSIFIED)
-        score.error = is_misclassified(fit, stage, z, targets);
-    return score;
+/* Each row's score before its weight; a cross-entropy counts twice. Turns z into the outputs. */
+PORTABLE void output_score(const Fit *fit, OutputStage stage, double *z, const double *targets,
+                           double *__restrict__ loss, double *__restrict__ error) {
+    bool entropic = stage.loss == MARQ_CROSS_ENTROPY;
+    FOR_ABREAST (i, stage)
+        loss[i] = error[i] = 0;
+    if (entropic && stage.activation.kind == MARQ_SOFTMAX) {
+        softmax(stage, z, targets, loss);
+    } else {
+        if (entropic)
+            FOR_OFFSETS (k, stage)
+                FOR_ABREAST (i, stage)
+                    loss[i] += logistic_entropy(stage.activation.slope * z[k + i], targets[k + i]);
+        output_activate(stage, z);
+    }
+    FOR_ABREAST (i, stage)
+        loss[i] *= 2;
+    bool classifies = fit->rules.measure == MARQ_MISCLASSIFIED;
+    for (int k = 0; k < stage.count && !(entropic && classifies); k++)
+        score_output(fit, stage, k, z + k * stage.stride, targets + k * stage.stride, loss, error);
+    if (classifies)
+        find_misclassified(fit, stage, z, targets, error);
 }
 
-/* What the row adds to the divisors that turn sums of output_score into means. */
+/* What one row adds to the divisors that turn sums of output_score into means. */
 PORTABLE Score output_mass(const Fit *fit, OutputStage stage, const double *targets) {
     double present = 0;
     double sized = 0;
@@ -136,24 +203,32 @@ PORTABLE Score output_mass(const Fit *fit, OutputStage stage, const double *targ
 }
 
 /* Turns the targets into r, in place, and fills `root`. */
-PORTABLE void output_linearise(OutputStage stage, double root_weight, const double *outputs,
-                               double *targets, double *root) {
+PORTABLE void output_linearise(OutputStage stage, const Abreast root_weight, const double *outputs,
+                               double *__restrict__ targets, double *__restrict__ root) {
     /* Keeps r finite where a probability underflows; L r is target - p whatever the floor. */
     const double least_variance = 1e-100;
-    bool softmax = stage.activation.kind == MARQ_SOFTMAX;
+    bool shared = stage.activation.kind == MARQ_SOFTMAX;
+    double own = shared ? 0 : 1, slope = shared ? 1 : stage.activation.slope;
     Derivative derivative = derivative_of(stage.activation);
-    for (int k = 0; k < stage.count * stage.stride; k += stage.stride) {
-        bool missing = isnan(targets[k]);
-        double scale = missing ? 0 : root_weight;
-        double miss = missing ? 0 : scale * (targets[k] - outputs[k]);
+    FOR_OFFSETS (k, stage) {
+        Abreast scale, miss;
+        FOR_ABREAST (i, stage) {
+            double target = targets[k + i], weighted = root_weight[i] * (target - outputs[k + i]);
+            scale[i] = isnan(target) ? 0 : root_weight[i];
+            miss[i] = isnan(target) ? 0 : weighted;
+        }
         if (stage.loss == MARQ_SQUARED_ERROR) {
-            root[k] = scale * derivative_at(derivative, outputs[k]);
-            targets[k] = miss;
-        } else {
-            double variance = softmax ? outputs[k] : outputs[k] * (1 - outputs[k]);
+            FOR_ABREAST (i, stage) {
+                root[k + i] = scale[i] * derivative_at(derivative, outputs[k + i]);
+                targets[k + i] = miss[i];
+            }
+            continue;
+        }
+        FOR_ABREAST (i, stage) {
+            double variance = outputs[k + i] * (1 - own * outputs[k + i]);
             double deviation = sqrt(variance < least_variance ? least_variance : variance);
-            root[k] = scale * deviation * (softmax ? 1 : stage.activation.slope);
-            targets[k] = miss * reciprocal(deviation);
+            root[k + i] = scale[i] * deviation * slope;
+            targets[k + i] = miss[i] * reciprocal(deviation);
         }
     }
 }
@@ -168,27 +243,36 @@ PORTABLE double output_descent(OutputStage stage, Derivative derivative, double 
 }
 
 /* v = L' v: from a change of z to a change of the linearised outputs. */
-PORTABLE void output_push(OutputStage stage, const double *outputs, const double *root, double *v) {
-    int end = stage.count * stage.stride;
-    double mean = 0;
+PORTABLE void output_push(OutputStage stage, const double *outputs, const double *root,
+                          double *__restrict__ v) {
+    Abreast mean;
+    FOR_ABREAST (i, stage)
+        mean[i] = 0;
     if (stage.activation.kind == MARQ_SOFTMAX)
-        for (int k = 0; k < end; k += stage.stride)
-            mean += outputs[k] * v[k];
-    for (int k = 0; k < end; k += stage.stride)
-        v[k] = root[k] * (v[k] - mean);
+        FOR_OFFSETS (k, stage)
+            FOR_ABREAST (i, stage)
+                mean[i] += outputs[k + i] * v[k + i];
+    FOR_OFFSETS (k, stage)
+        FOR_ABREAST (i, stage)
+            v[k + i] = root[k + i] * (v[k + i] - mean[i]);
 }
 
 /* v = L v: the way back. */
-PORTABLE void output_pull(OutputStage stage, const double *outputs, const double *root, double *v) {
-    int end = stage.count * stage.stride;
-    double sum = 0;
-    for (int k = 0; k < end; k += stage.stride) {
-        v[k] *= root[k];
-        sum += v[k];
+PORTABLE void output_pull(OutputStage stage, const double *outputs, const double *root,
+                          double *__restrict__ v) {
+    Abreast sum;
+    FOR_ABREAST (i, stage)
+        sum[i] = 0;
+    FOR_OFFSETS (k, stage) {
+        FOR_ABREAST (i, stage) {
+            v[k + i] *= root[k + i];
+            sum[i] += v[k + i];
+        }
     }
     if (stage.activation.kind == MARQ_SOFTMAX)
-        for (int k = 0; k < end; k += stage.stride)
-            v[k] -= outputs[k] * sum;
+        FOR_OFFSETS (k, stage)
+            FOR_ABREAST (i, stage)
+                v[k + i] -= outputs[k + i] * sum[i];
 }
 
 #endif

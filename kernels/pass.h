@@ -10,6 +10,10 @@
 #include "kernels/loss.h"
 #include "kernels/sweep.h"
 
+TEAM OutputStage tile_stage(const Tile *tile, const Network *network) {
+    return output_stage(network, tile->stride, ABREAST);
+}
+
 TEAM void pass_prepare(const Tile *tile, const Network *network) {
     for (int l = 0; l < network->depth; l++) {
         double *ones = layer_values(tile, &network->layer[l]) - tile->stride;
@@ -53,32 +57,35 @@ TEAM void pass_load(const Tile *tile, const Network *network, const double *weig
 
 /* Writes the batch's rows of the row-major `outputs`. */
 TEAM void pass_predict(const Tile *tile, const Network *network, Batch batch, double *outputs) {
-    OutputStage stage = output_stage(network, tile->stride);
-    FOR_ROWS (r, tile) {
+    OutputStage stage = tile_stage(tile, network);
+    FOR_RUNS (r, tile) {
         output_activate(stage, tile->outputs + r);
+    }
+    FOR_ROWS (r, tile) {
         for (int k = 0; k < stage.count && r < batch.count; k++)
             outputs[(batch.first + r) * stage.count + k] = tile->outputs[k * stage.stride + r];
     }
 }
 
-TEAM void score_rows(const Tile *tile, const Fit *fit, OutputStage stage, Score *sum) {
+/* Adds this member's rows to its own `sum`. */
+TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
+    OutputStage stage = tile_stage(tile, &fit->network);
     Score total = *sum;
-    FOR_ROWS (r, tile) {
-        Score score = output_score(fit, stage, tile->outputs + r, tile->residual + r);
-        total.loss += tile->weight[r] > 0 ? tile->weight[r] * score.loss : 0;
-        total.error += tile->weight[r] > 0 ? tile->weight[r] * score.error : 0;
+    FOR_RUNS (r, tile) {
+        Abreast loss, error;
+        output_score(fit, stage, tile->outputs + r, tile->residual + r, loss, error);
+        FOR_ABREAST (i, stage) {
+            double weight = tile->weight[r + i];
+            total.loss += weight > 0 ? weight * loss[i] : 0;
+            total.error += weight > 0 ? weight * error[i] : 0;
+        }
     }
     *sum = total;
 }
 
-/* Adds this member's rows to its own `sum`. */
-TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
-    score_rows(tile, fit, output_stage(&fit->network, tile->stride), sum);
-}
-
 /* After pass_score at `trial`: sum += J'r there. */
 TEAM void pass_descend(const Tile *tile, const Fit *fit, double *sum) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
+    OutputStage stage = tile_stage(tile, &fit->network);
     Derivative derivative = derivative_of(stage.activation);
     double *vector = output_deltas(tile, &fit->network);
     for (int k = 0; k < stage.count * stage.stride; k += stage.stride) {
@@ -94,16 +101,18 @@ TEAM void pass_descend(const Tile *tile, const Fit *fit, double *sum) {
 
 /* r and L, once the last layer's sums have become the outputs, as they have after pass_score. */
 TEAM void pass_residuals(const Tile *tile, const Fit *fit, const Rows *rows) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
-    FOR_ROWS (r, tile) {
-        output_linearise(stage, rows->weights ? sqrt(tile->weight[r]) : tile->weight[r],
-                         tile->outputs + r, tile->residual + r, tile->root + r);
+    OutputStage stage = tile_stage(tile, &fit->network);
+    FOR_RUNS (r, tile) {
+        Abreast root_weight;
+        FOR_ABREAST (i, stage)
+            root_weight[i] = rows->weights ? sqrt(tile->weight[r + i]) : tile->weight[r + i];
+        output_linearise(stage, root_weight, tile->outputs + r, tile->residual + r, tile->root + r);
     }
 }
 
 TEAM void linearise_sums(const Tile *tile, const Fit *fit, const Rows *rows) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
-    FOR_ROWS (r, tile) {
+    OutputStage stage = tile_stage(tile, &fit->network);
+    FOR_RUNS (r, tile) {
         output_activate(stage, tile->outputs + r);
     }
     pass_residuals(tile, fit, rows);
@@ -118,9 +127,9 @@ TEAM void pass_linearise(const Tile *tile, const Fit *fit, const Rows *rows, Bat
 /* The last layer's deltas hold a vector v for each row, written by that row's member. Makes all
  * deltas those of J'v. */
 TEAM void pull_back(const Tile *tile, const Fit *fit) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
+    OutputStage stage = tile_stage(tile, &fit->network);
     double *vector = output_deltas(tile, &fit->network);
-    FOR_ROWS (r, tile) {
+    FOR_RUNS (r, tile) {
         output_pull(stage, tile->outputs + r, tile->root + r, vector + r);
     }
     team_sync();
@@ -129,10 +138,10 @@ TEAM void pull_back(const Tile *tile, const Fit *fit) {
 
 /* Leaves J direction in the last layer's deltas. */
 TEAM void push_forward(const Tile *tile, const Fit *fit, const double *direction) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
+    OutputStage stage = tile_stage(tile, &fit->network);
     double *vector = output_deltas(tile, &fit->network);
     sweep_tangent(tile, &fit->network, fit->weights, direction);
-    FOR_ROWS (r, tile) {
+    FOR_RUNS (r, tile) {
         output_push(stage, tile->outputs + r, tile->root + r, vector + r);
     }
 }
@@ -243,7 +252,7 @@ TEAM void probe_sums(const Tile *tile, const Fit *fit, const Rows *rows, Batch b
 
 /* Loads the batch itself. sum += J'b, or for the dual system writes the batch's part of b. */
 TEAM void pass_bend(const Tile *tile, const Fit *fit, const Rows *rows, Batch batch, double *sum) {
-    OutputStage stage = output_stage(&fit->network, tile->stride);
+    OutputStage stage = tile_stage(tile, &fit->network);
     double *vector = output_deltas(tile, &fit->network);
     probe_sums(tile, fit, rows, batch);
     linearise_sums(tile, fit, rows);
@@ -251,7 +260,11 @@ TEAM void pass_bend(const Tile *tile, const Fit *fit, const Rows *rows, Batch ba
     FOR_ROWS (r, tile) {
         for (int at = r; at < stage.count * stage.stride; at += stage.stride)
             vector[at] = (vector[at] - tile->probed[at] * (1 / BEND_PROBE)) * (1 / BEND_PROBE);
+    }
+    FOR_RUNS (r, tile) {
         output_push(stage, tile->outputs + r, tile->root + r, vector + r);
+    }
+    FOR_ROWS (r, tile) {
         for (int k = 0; k < stage.count && r < batch.count && fit->system == SYSTEM_DUAL; k++)
             fit->bend[(batch.first + r) * stage.count + k] = vector[k * stage.stride + r];
     }

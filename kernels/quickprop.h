@@ -23,17 +23,19 @@ TEAM double quickprop_step(double slope, double last_slope, double last_step, do
 TEAM double quickprop_layer(const Fit *fit, const Layer *layer, Arrival arrival) {
     Slopes slopes = slopes_with(fit, arrival.decay);
     double rate = fit->rules.rate / (layer->inputs + 1);
+    int first = layer->first_weight;
+    Vectors v = vectors_of(fit);
     double squares = 0;
-    TEAM_FOR (i, layer->outputs * (layer->inputs + 1)) {
-        int p = layer->first_weight + i;
-        double weight = fit->trial[p];
-        double slope = slope_at(slopes, fit->gradient[p], weight);
-        double step = quickprop_step(slope, fit->slope[p], fit->step[p], rate);
-        fit->trial[p] = weight + step;
-        fit->slope[p] = slope;
-        fit->step[p] = step;
+    TEAM_SUMS (i, layer->outputs * (layer->inputs + 1), squares) {
+        int p = first + i;
+        double weight = v.trial[p];
+        double slope = slope_at(slopes, v.gradient[p], weight);
+        double step = quickprop_step(slope, v.slope[p], v.step[p], rate);
+        v.trial[p] = weight + step;
+        v.slope[p] = slope;
+        v.step[p] = step;
         if (arrival.best)
-            fit->best[p] = weight;
+            v.best[p] = weight;
         squares += slope * slope;
     }
     return squares;

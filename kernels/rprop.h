@@ -23,17 +23,20 @@ TEAM void rule_rprop(const Fit *fit) {
     Arrival arrival = arrive_at(fit, *fit->scores);
     Slopes slopes = slopes_with(fit, arrival.decay);
     bool begun = fit->state->begun;
+    double rate = fit->rules.rate;
+    Vectors v = vectors_of(fit);
     double squares = 0;
-    TEAM_FOR (p, fit->network.weights) {
-        double weight = fit->trial[p];
-        double slope = slope_at(slopes, fit->gradient[p], weight);
-        double last_slope = fit->slope[p];
-        double step = begun ? fit->step[p] : fit->rules.rate;
-        fit->trial[p] = weight + rprop_move(slope, &last_slope, &step);
-        fit->slope[p] = last_slope;
-        fit->step[p] = step;
+    TEAM_SUMS (p, fit->network.weights, squares) {
+        double weight = v.trial[p];
+        double slope = slope_at(slopes, v.gradient[p], weight);
+        double last_slope = v.slope[p];
+        double step = v.step[p];
+        step = begun ? step : rate;
+        v.trial[p] = weight + rprop_move(slope, &last_slope, &step);
+        v.slope[p] = last_slope;
+        v.step[p] = step;
         if (arrival.best)
-            fit->best[p] = weight;
+            v.best[p] = weight;
         squares += slope * slope;
     }
     arrival.gradient = gradient_norm(team_sum(squares));

@@ -51,7 +51,7 @@ TEAM Verdict weigh_trial(const Fit *fit) {
     double promised = 0;
     double growth = 0; /* of |w|^2 */
     double slope = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, promised, growth, slope) {
         double step = fit->step[p];
         double downhill = descent(fit, p);
         double plain = fit->plain_step ? fit->plain_step[p] : step;
@@ -141,7 +141,7 @@ TEAM bool inner_finished(const Fit *fit, double dot) {
 TEAM void rule_inner_aim(const Fit *fit) {
     FitState *state = fit->state;
     double dot = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, dot) {
         if (fit->system == SYSTEM_DIAGONAL)
             fit->preconditioned[p] = fit->remainder[p] / (fit->matrix[p] + system_shift(state));
         dot += fit->remainder[p] * fit->preconditioned[p];
@@ -164,7 +164,7 @@ TEAM void rule_inner_aim(const Fit *fit) {
 TEAM void rule_inner_advance(const Fit *fit) {
     FitState *state = fit->state;
     double curvature = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, curvature) {
         fit->product[p] += system_shift(state) * fit->direction[p];
         curvature += fit->direction[p] * fit->product[p];
     }
@@ -195,7 +195,7 @@ TEAM void rule_bend_begin(const Fit *fit) {
  * can tell, and is dropped; so is NaN. */
 TEAM void rule_bend_end(const Fit *fit) {
     double excess = 0;
-    TEAM_FOR (p, fit->network.weights) {
+    TEAM_SUMS (p, fit->network.weights, excess) {
         excess += 4 * fit->step[p] * fit->step[p] - fit->plain_step[p] * fit->plain_step[p];
     }
     bool trusted = team_sum(excess) <= 0;

@@ -6,7 +6,9 @@
  *
  *   TEAM                        what precedes a function
  *   TEAM_FOR(i, count)          shares an int loop; a member gets the same i in every such loop
+ *   TEAM_SUMS(i, count, sums)   the same, where the body adds to the variables that are listed
  *   FOR_ROWS(r, tile)           likewise for all of a tile's rows, padding included
+ *   FOR_RUNS(r, tile)           likewise for the first of each ABREAST rows (see loss.h)
  *   FOR_CELLS(at, tile, count)  likewise for the offsets of those rows in `count` features
  *   FOR_GRID(i, r, tile, count) likewise for each of `count` features and each row
  *   team_leads(), team_sync(), team_sum(x)    the sum is every member's result, and syncs

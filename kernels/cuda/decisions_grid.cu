@@ -8,6 +8,7 @@
 #define TEAM_FOR(i, count)                                                                         \
     for (int i = blockIdx.x * blockDim.x + threadIdx.x, end_ = (count); i < end_;                  \
          i += gridDim.x * blockDim.x)
+#define TEAM_SUMS(i, count, ...) TEAM_FOR (i, count)
 
 DEVICE bool team_leads() {
     return threadIdx.x == 0;

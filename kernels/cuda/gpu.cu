@@ -170,9 +170,9 @@ extern "C" MARQ_API marq_status marq_cuda_open(const char *version, int local_ra
     if (!gpu)
         return FAILURE(error, "out of memory");
     cudaGetDevice(&gpu->callers_device);
-    if (check(gpu, cudaSetDevice(local_rank % count)) &&
+    if (check(gpu, cudaSetDevice(gpu_of_rank(local_rank, count))) &&
         check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking))) {
-        describe(gpu, local_rank % count);
+        describe(gpu, gpu_of_rank(local_rank, count));
         offer_bays(gpu);
         offer_sets(gpu);
         offer_engines(gpu);

@@ -7,10 +7,12 @@
 
 #define TEAM DEVICE
 #define TEAM_FOR(i, count) for (int i = threadIdx.x, end_ = (count); i < end_; i += blockDim.x)
+#define TEAM_SUMS(i, count, ...) TEAM_FOR (i, count)
 /* A tile has a row for each lane of a warp. The padding keeps accesses free of bank conflicts. */
 constexpr int TILE_ROWS = 32;
 constexpr int TILE_STRIDE = TILE_ROWS + 4;
 #define FOR_ROWS(r, tile) if (int r = thread_index(); r < TILE_ROWS)
+#define FOR_RUNS FOR_ROWS
 #define FOR_GRID(i, r, tile, count)                                                                \
     for (int r = thread_index() % TILE_ROWS, i = thread_index() / TILE_ROWS; i < (count);          \
          i += blockDim.x / TILE_ROWS)

@@ -15,7 +15,7 @@ typedef struct {
 
 /* `targets` is room for one row's. `moments` may be NULL. */
 static Score add_rows(const Fit *fit, const Rows *rows, double *targets, Moments *moments) {
-    OutputStage stage = output_stage(&fit->network, 1);
+    OutputStage stage = output_stage(&fit->network, 1, 1);
     Score mass = {0, 0};
     for (int64_t n = 0; n < rows->count; n++) {
         rows_copy(rows, fit->network.inputs, stage.count, n, 1, NULL, targets);

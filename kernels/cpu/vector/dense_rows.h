@@ -78,19 +78,21 @@ static void read_inputs(const Chore *chore, int slot) {
 static Score judge_row(const Chore *chore, int slot, double *outputs, double *targets) {
     const Fit *fit = chore->program->fit;
     const Rows *rows = &chore->dealer->rows;
-    OutputStage stage = output_stage(&fit->network, 1);
+    OutputStage stage = output_stage(&fit->network, 1, 1);
     const double *stored = rows->targets + stored_row(rows, chore->slots[slot].row) * stage.count;
     for (int k = 0; k < stage.count; k++) {
         outputs[k] = *cell_at(&chore->sums, slot, k);
         targets[k] =
             rows->raw ? scale_raw(rows->raw[fit->network.inputs + k], stored[k]) : stored[k];
     }
-    return output_score(fit, stage, outputs, targets);
+    Score score;
+    output_score(fit, stage, outputs, targets, &score.loss, &score.error);
+    return score;
 }
 
 static void write_descent(const Chore *chore, int slot, const double *outputs,
                           const double *targets) {
-    OutputStage stage = output_stage(&chore->program->fit->network, 1);
+    OutputStage stage = output_stage(&chore->program->fit->network, 1, 1);
     Derivative derivative = derivative_of(stage.activation);
     double weight = chore->slots[slot].weight;
     int dropped = dropped_bits(chore->program->precision);

@@ -78,15 +78,24 @@ INLINE void dots_strip(const Dots *dots, int j, int lefts) {
         dots_patch(dots, j, i, lefts, 1);
 }
 
+/* So many numbers of the right features stay in the first cache while all the left ones pass. */
+enum { CACHED_RIGHTS = 2048 };
+
 static void add_dots(const Dots *shared) {
     Dots dots = *shared;
-    int j = 0;
-    for (; j + DOT_LEFT <= dots.left_count; j += DOT_LEFT)
-        dots_strip(&dots, j, DOT_LEFT);
-    for (; j + 2 <= dots.left_count; j += 2)
-        dots_strip(&dots, j, 2);
-    if (j < dots.left_count)
-        dots_strip(&dots, j, 1);
+    int most = DOT_RIGHT * (int)larger(4, CACHED_RIGHTS / DOT_RIGHT / larger(dots.rows, 1));
+    for (int rest = dots.right_count; rest > 0; rest -= dots.right_count) {
+        dots.right_count = rest < most + DOT_RIGHT ? rest : most;
+        int j = 0;
+        for (; j + DOT_LEFT <= dots.left_count; j += DOT_LEFT)
+            dots_strip(&dots, j, DOT_LEFT);
+        for (; j + 2 <= dots.left_count; j += 2)
+            dots_strip(&dots, j, 2);
+        if (j < dots.left_count)
+            dots_strip(&dots, j, 1);
+        dots.sum += dots.right_count;
+        dots.right += (int64_t)dots.right_count * dots.stride;
+    }
 }
 
 INLINE void form_pair(const PairRun *run, double *out, Pair pair, int terms) {

@@ -1,6 +1,5 @@
 /* The table of forward.h. One row cannot fill a vector, as a panel does, so here vectors run along
  * a layer's neurons or along their inputs. */
-#include "kernels/cpu/vector/forward_curves.h"
 #include "kernels/cpu/vector/forward_panels.h"
 
 enum { TOGETHER = 4 }; /* sums that are formed at once, to hide their latency */
@@ -98,7 +97,7 @@ INLINE void activate_as(marq_activation kind, const Layer *layer, int count, dou
     for (const double *end = values + count; values < end; values += LANES)
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++)
-            values[lane] = quick_activate(f, values[lane]);
+            values[lane] = activate(f, values[lane]);
 }
 
 INLINE void activate_row(const Network *network, const Layer *layer, int count, double *values) {
@@ -114,7 +113,7 @@ INLINE void activate_row(const Network *network, const Layer *layer, int count, 
     else if (kind == MARQ_BIPOLAR)
         activate_as(MARQ_BIPOLAR, layer, count, values);
     else
-        output_activate(output_stage(network, 1), values);
+        output_activate(output_stage(network, 1, 1), values);
 }
 
 /* Returns whether all inputs were finite. */

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/forward.h"
 #include "kernels/cpu/vector/multiply.h"
+#include "kernels/cpu/vector/transpose.h"
 #include "kernels/loss.h"
 
 /* So many of a layer's weights stay in the second cache, beside their inputs in several panels. */
@@ -17,47 +18,13 @@ static bool all_finite(const double *values, int64_t count) {
     return !wild;
 }
 
-#if LANES == 8
-#define EACH_LANE(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
-#elif LANES == 4
-#define EACH_LANE(F) F(0), F(1), F(2), F(3)
-#else
-#define EACH_LANE(F) F(0), F(1)
-#endif
-#define UPPER_LANE(lane) ((lane)&step ? b[(lane) ^ step] : a[lane])
-#define LOWER_LANE(lane) ((lane)&step ? b[lane] : a[(lane) ^ step])
-
-/* Swaps the corners of squares of 2, then of 4, and so on. */
-INLINE void transpose(Vector *square) {
-    UNROLLED (int step = 1; step < LANES; step *= 2)
-        UNROLLED (int r = 0; r < LANES; r++) {
-            if (r & step)
-                continue;
-            Vector a = square[r], b = square[r + step];
-            square[r] = (Vector){EACH_LANE(UPPER_LANE)};
-            square[r + step] = (Vector){EACH_LANE(LOWER_LANE)};
-        }
-}
-
 /* Turns rows into the features of a panel, whose spare rows repeat the last. */
 static void load_panel(const double *inputs, int width, int count, double *cells) {
-    for (int top = 0; top < PANEL; top += LANES) {
-        const double *rows[LANES];
-        UNROLLED (int r = 0; r < LANES; r++)
+    for (int top = 0; top < PANEL; top += LINE) {
+        const double *rows[LINE];
+        UNROLLED (int r = 0; r < LINE; r++)
             rows[r] = inputs + smaller(top + r, count - 1) * width;
-        for (int i = 0; width < LANES && i < width; i++)
-            UNROLLED (int r = 0; r < LANES; r++)
-                cells[i * PANEL + top + r] = rows[r][i];
-        /* The last square may overlap the one before. */
-        for (int next = 0; width >= LANES && next < width; next += LANES) {
-            int i = (int)smaller(next, width - LANES);
-            Vector square[LANES];
-            UNROLLED (int r = 0; r < LANES; r++)
-                square[r] = load(rows[r] + i);
-            transpose(square);
-            UNROLLED (int f = 0; f < LANES; f++)
-                store(cells + (i + f) * PANEL + top, square[f]);
-        }
+        transpose_rows(rows, width, cells + top, PANEL);
     }
 }
 
@@ -89,16 +56,16 @@ typedef struct {
 /* The terms from input `i` on, of the neurons from `j` on. */
 INLINE void multiply_group(const Layer *layer, const double *weights, Group group, int i, int j) {
     int terms = layer->inputs + 1;
-    Product product = {.matrix = weights + layer->first_weight + j * terms + i,
-                       .down = terms,
-                       .across = 1,
-                       .outputs = (int)smaller(CACHED_NEURONS, layer->outputs - j),
-                       .inputs = (int)smaller(CACHED_INPUTS, terms - i),
-                       .in = group.in + i * PANEL,
-                       .out = group.out + j * PANEL,
-                       .add = i > 0,
-                       .finish = i + CACHED_INPUTS < terms ? FINISH_PLAIN : FINISH_ACTIVATE,
-                       .activation = layer->activation};
+    Product whole = {.matrix = weights + layer->first_weight,
+                     .down = terms,
+                     .across = 1,
+                     .outputs = layer->outputs,
+                     .inputs = terms,
+                     .in = group.in,
+                     .out = group.out,
+                     .finish = FINISH_ACTIVATE,
+                     .activation = layer->activation};
+    Product product = product_block(&whole, PANEL, j, CACHED_NEURONS, i, CACHED_INPUTS);
     for (int p = 0; p < group.count; p++, product.in += group.step, product.out += group.step)
         multiply(&product, PANEL, PANEL);
 }
@@ -119,8 +86,8 @@ static double *run_layers(const Model *model, Group group) {
 }
 
 static void emit_panel(const Network *network, double *cells, int count, double *outputs) {
-    OutputStage stage = output_stage(network, PANEL);
-    for (int r = 0; r < count && stage.activation.kind == MARQ_SOFTMAX; r++)
+    OutputStage stage = output_stage(network, PANEL, ABREAST);
+    for (int r = 0; r < count && stage.activation.kind == MARQ_SOFTMAX; r += ABREAST)
         output_activate(stage, cells + r);
     for (int k = 0; k < stage.count; k++)
         for (int r = 0; r < count; r++)

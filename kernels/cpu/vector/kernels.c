@@ -6,16 +6,6 @@
 #include "kernels/rules.h"
 #include "kernels/update.h"
 
-/* As constants, the commonest output stage takes the choices out of the loop over the rows. */
-__attribute__((flatten)) static void score_batch(const Tile *tile, const Fit *fit, Score *sum) {
-    const OutputStage plain = {1, 1, {MARQ_LINEAR, 1, 1}, MARQ_SQUARED_ERROR};
-    OutputStage stage = output_stage(&fit->network, tile->stride);
-    if (stage.count == 1 && stage.activation.kind == MARQ_LINEAR)
-        score_rows(tile, fit, plain, sum);
-    else
-        score_rows(tile, fit, stage, sum);
-}
-
 static void survey_batch(Stretch *stretch, const Tile *tile, Batch batch) {
     const Fit *fit = stretch->fit;
     pass_survey(tile, fit, batch, stretch->sum, stretch->sum + fit->network.weights);
@@ -48,7 +38,7 @@ static void run_batch(Stretch *stretch, const Tile *tile, Batch batch) {
         break;
     case PASS_SCORE:
     case PASS_EVALUATE:
-        score_batch(tile, fit, stretch->score);
+        pass_score(tile, fit, stretch->score);
         if (stretch->pass == PASS_EVALUATE)
             pass_descend(tile, fit, stretch->sum);
         break;

@@ -20,16 +20,31 @@ INLINE void multiply_patch(const Product *product, int64_t stride, int j, int r,
     patch_store(sums, count, PATCH_VECTORS, out, stride);
 }
 
-INLINE void multiply_rows(const Product *product, int stride, int r, int sign) {
+/* Returns how many features it has made: all but the last three at most, and all of a PANEL. */
+INLINE int multiply_rows(const Product *product, int stride, int r, int sign) {
     int j = 0;
     for (; j + PATCH_FEATURES <= product->outputs && j + 8 != product->outputs; j += PATCH_FEATURES)
         multiply_patch(product, stride, j, r, PATCH_FEATURES, sign);
     for (; j + 4 <= product->outputs; j += 4)
         multiply_patch(product, stride, j, r, 4, sign);
-    for (; j + 2 <= product->outputs; j += 2)
-        multiply_patch(product, stride, j, r, 2, sign);
-    if (j < product->outputs)
-        multiply_patch(product, stride, j, r, 1, sign);
+    return j;
+}
+
+/* A patch of one feature would wait for its own sums, so this takes a whole panel's rows. */
+INLINE void multiply_feature(const Product *product, int64_t stride, int j, int first) {
+    enum { VECTORS = PANEL / LANES < 8 ? PANEL / LANES : 8 };
+    for (int r = first; r < first + PANEL; r += VECTORS * LANES) {
+        double *out = product->out + j * stride + r;
+        const double *matrix = product->matrix + (int64_t)j * product->down, *in = product->in + r;
+        Vector sums[VECTORS];
+        UNROLLED (int v = 0; v < VECTORS; v++)
+            sums[v] = product->add ? load(out + v * LANES) : (Vector){0};
+        for (int i = 0; i < product->inputs; i++, matrix += product->across, in += stride)
+            UNROLLED (int v = 0; v < VECTORS; v++)
+                sums[v] += *matrix * load(in + v * LANES);
+        UNROLLED (int v = 0; v < VECTORS; v++)
+            store(out + v * LANES, sums[v]);
+    }
 }
 
 INLINE void activate_panel(const Product *product, marq_activation kind, int stride, int first) {
@@ -70,12 +85,30 @@ static void finish_panel(const Product *product, int stride, int first) {
         activate_panel(product, MARQ_RELU, stride, first);
 }
 
+/* The part of a product with at most `outputs` features from `j`, and `inputs` terms from `i`. */
+INLINE Product product_block(const Product *whole, int stride, int j, int outputs, int i,
+                             int inputs) {
+    Product block = *whole;
+    block.matrix += j * whole->down + i * whole->across;
+    block.outputs = (int)smaller(outputs, whole->outputs - j);
+    block.inputs = (int)smaller(inputs, whole->inputs - i);
+    block.in += i * stride;
+    block.out += j * stride;
+    block.values = whole->values ? whole->values + j * stride : NULL;
+    block.add = whole->add || i > 0;
+    block.finish = i + inputs < whole->inputs ? FINISH_PLAIN : whole->finish;
+    return block;
+}
+
 static void multiply(const Product *shared, int rows, int stride) {
     /* A copy cannot be aliased by the stores, so its fields stay in registers. */
     Product product = *shared;
     for (int first = 0; first < rows; first += PANEL) {
+        int done = 0;
         for (int r = first; r < first + PANEL; r += PATCH_ROWS)
-            multiply_rows(&product, stride, r, 1);
+            done = multiply_rows(&product, stride, r, 1);
+        for (; done < product.outputs; done++)
+            multiply_feature(&product, stride, done, first);
         if (product.finish != FINISH_PLAIN)
             finish_panel(shared, stride, first);
     }

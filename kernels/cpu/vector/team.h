@@ -4,15 +4,24 @@
 
 #include "kernels/cpu/vector/dots.h"
 #include "kernels/cpu/vector/multiply.h"
+#include "kernels/cpu/vector/transpose.h"
+#include "kernels/loss.h"
+
+_Static_assert(PANEL % ABREAST == 0, "a tile has whole runs of rows");
 
 #define TEAM static inline
-#define TEAM_FOR(i, count) for (int i = 0, end_ = (count); i < end_; i++)
-#define FOR_ROWS(r, tile) TEAM_FOR (r, (tile)->rows)
+#define PRAGMA(text) _Pragma(#text)
+#define IN_TURN(i, count) for (int i = 0, end_ = (count); i < end_; i++)
+#define TEAM_FOR(i, count) PRAGMA(omp simd) for (int i = 0; i < (count); i++)
+#define TEAM_SUMS(i, count, ...)                                                                   \
+    PRAGMA(omp simd reduction(+ : __VA_ARGS__)) for (int i = 0; i < (count); i++)
+#define FOR_ROWS(r, tile) IN_TURN (r, (tile)->rows)
+#define FOR_RUNS(r, tile) for (int r = 0; r < (tile)->rows; r += ABREAST)
 #define FOR_GRID(i, r, tile, count)                                                                \
-    TEAM_FOR (i, count)                                                                            \
+    IN_TURN (i, count)                                                                             \
         FOR_ROWS (r, tile)
 #define FOR_CELLS(at, tile, count)                                                                 \
-    TEAM_FOR (feature_, count)                                                                     \
+    IN_TURN (feature_, count)                                                                      \
         for (int at = feature_ * (tile)->stride, stop_ = at + (tile)->rows; at < stop_; at++)
 
 TEAM bool team_leads(void) {
@@ -27,27 +36,32 @@ TEAM double team_sum(double x) {
 
 TEAM void team_load(const Tile *tile, double *cells, int width, const double *matrix, Batch batch) {
     int64_t stride = tile->stride;
-    int whole = batch.count / 4 * 4;
-    for (int r = 0; r < whole; r += 4) {
-        const double *rows[4];
-        UNROLLED (int n = 0; n < 4; n++)
-            rows[n] = matrix + batch_row(batch, r + n) * width;
-        for (int i = 0; i < width; i++)
-            *(Quad *)(cells + i * stride + r) =
-                (Quad){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    for (int top = 0; top < batch.count; top += LINE) {
+        const double *rows[LINE];
+        UNROLLED (int r = 0; r < LINE; r++)
+            rows[r] = matrix + batch_row(batch, (int)smaller(top + r, batch.count - 1)) * width;
+        transpose_rows(rows, width, cells + top, stride);
     }
-    for (int r = whole; r < batch.count; r++) {
-        const double *row = matrix + batch_row(batch, r) * width;
-        for (int i = 0; i < width; i++)
-            cells[i * stride + r] = row[i];
-    }
-    for (int r = batch.count; r < tile->rows; r++)
-        for (int i = 0; i < width; i++)
+    for (int i = 0; i < width && batch.count < tile->rows; i++)
+        for (int r = batch.count; r < tile->rows; r++)
             cells[i * stride + r] = 0;
 }
 
+/* A transposed matrix has a cache line for each term of a patch, which no prefetcher foresees. So
+ * it is taken in blocks that stay in the second cache while all rows pass. */
 TEAM void team_multiply(const Tile *tile, const Product *product) {
-    multiply(product, tile->rows, tile->stride);
+    enum { CACHED_OUTPUTS = 96, CACHED_INPUTS = 96 };
+    if (product->across == 1 || product->inputs <= CACHED_INPUTS) {
+        multiply(product, tile->rows, tile->stride);
+        return;
+    }
+    int inputs = (int)pieces(product->inputs, pieces(product->inputs, CACHED_INPUTS));
+    for (int j = 0; j < product->outputs; j += CACHED_OUTPUTS) {
+        for (int i = 0; i < product->inputs; i += inputs) {
+            Product block = product_block(product, tile->stride, j, CACHED_OUTPUTS, i, inputs);
+            multiply(&block, tile->rows, tile->stride);
+        }
+    }
 }
 
 TEAM void team_outer(const Tile *tile, double *sum, const double *left, int m, const double *right,

@@ -185,7 +185,8 @@ template <typename Real> struct Judge {
         FOR_OUTPUTS (k) {
             Real sum = outputs[k].sums.at[r];
             double target = outputs[k].targets.at[r];
-            score_output(&fit, head.stage, k, outputs[k].values.at[r], target, &score);
+            double value = outputs[k].values.at[r];
+            score_output(&fit, head.stage, k, &value, &target, &score.loss, &score.error);
             if (is_softmax())
                 score.loss += isnan(target) ? 0 : 2 * target * (top - sum + log(total));
             else if (head.stage.loss == MARQ_CROSS_ENTROPY)
@@ -201,8 +202,11 @@ template <typename Real> struct Judge {
         double target = outputs->targets.at[r];
         OutputStage single = head.stage;
         single.count = 1;
-        if (head.stage.count == 1 || isnan(target))
-            return is_misclassified(fit, single, &value, &target);
+        if (head.stage.count == 1 || isnan(target)) {
+            double wrong = 0;
+            find_misclassified(fit, single, &value, &target, &wrong);
+            return wrong > 0;
+        }
         return greatest_output([&](int k) { return outputs[k].values.at[r]; }) !=
                greatest_output([&](int k) { return (float)outputs[k].targets.at[r]; });
     }

@@ -123,7 +123,7 @@ static void queue_head(const Turn &turn, const Stage *loss, const Stage *derive)
                  engine->links[loss->link].operand.along,
                  engine->program->links[loss->link].inputs + 1,
                  network->inputs,
-                 output_stage(network, PATCH),
+                 output_stage(network, PATCH, 1),
                  derivative_of(network->layer[network->depth - 1].activation),
                  fit->rules.measure,
                  fit->centre,

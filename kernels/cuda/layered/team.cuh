@@ -37,6 +37,7 @@ void launch_phase(const Phased *phased);
 
 #define TEAM PORTABLE
 #define FOR_ROWS(r, tile) if (int r = member(); takes_part(tile) && r < SLICE_ROWS)
+#define FOR_RUNS FOR_ROWS
 #define FOR_GRID(i, r, tile, count)                                                                \
     for (int r = member() % SLICE_ROWS, i = member() / SLICE_ROWS,                                 \
              end_ = takes_part(tile) ? (count) : 0;                                                \
