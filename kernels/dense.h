@@ -109,6 +109,11 @@ PORTABLE int64_t dealt_row(const Dealer *dealer, int64_t step, int slot) {
                            : shuffle_at(&order, turn));
 }
 
+PORTABLE bool stage_writes(const Stage *stage, int batch) {
+    return stage->kind != STAGE_UPDATE &&
+           (stage->out == batch || (stage->kind == STAGE_ACTIVATE && stage->drawn == batch));
+}
+
 /* One step's stages, in order. A batch belongs to one routine, and has its slots. */
 typedef struct {
     Dealer dealer;

@@ -20,15 +20,15 @@ TEAM double slope_at(Slopes slopes, double gradient, double weight) {
     return slopes.scale * (gradient - slopes.decay * weight);
 }
 
-/* A fit's vectors. A compiler vectorises a loop only if it can see that these stay as they are. */
+/* What a rule that steps each weight by itself works on. A compiler vectorises its loop only if it
+ * can see that these stay as they are. */
 typedef struct {
-    double *weights, *trial, *best, *slope, *step, *direction;
+    double *trial, *best, *slope, *step;
     const double *gradient;
 } Vectors;
 
 TEAM Vectors vectors_of(const Fit *fit) {
-    Vectors vectors = {fit->weights, fit->trial,     fit->best,    fit->slope,
-                       fit->step,    fit->direction, fit->gradient};
+    Vectors vectors = {fit->trial, fit->best, fit->slope, fit->step, fit->gradient};
     return vectors;
 }
 

@@ -15,7 +15,7 @@
 /* A GPU's thread has one row. On a CPU, the innermost loops go over many, and so are vectorised. */
 #ifdef __CUDACC__
 enum { ABREAST = 1 };
-#define FOR_ABREAST(i, stage) for (int i = 0; i < 1; i++)
+#define FOR_ABREAST(i, stage) for (int i = 0; i < ((void)(stage), 1); i++)
 #else
 enum { ABREAST = 32 };
 #define FOR_ABREAST(i, stage) for (int i = 0; i < (stage).rows; i++)
@@ -26,7 +26,7 @@ enum { ABREAST = 32 };
 
 typedef struct {
     int count, stride;
-    int rows; /* 1 or ABREAST */
+    int rows; /* at most ABREAST */
     Activation activation;
     marq_loss loss;
 } OutputStage;
@@ -183,6 +183,15 @@ PORTABLE void output_score(const Fit *fit, OutputStage stage, double *z, const d
         score_output(fit, stage, k, z + k * stage.stride, targets + k * stage.stride, loss, error);
     if (classifies)
         find_misclassified(fit, stage, z, targets, error);
+}
+
+/* A row with no weight counts for nothing, even if its score is NaN. */
+PORTABLE void add_scores(OutputStage stage, const Abreast weights, const Abreast loss,
+                         const Abreast error, Score *total) {
+    FOR_ABREAST (i, stage) {
+        total->loss += weights[i] > 0 ? weights[i] * loss[i] : 0;
+        total->error += weights[i] > 0 ? weights[i] * error[i] : 0;
+    }
 }
 
 /* What one row adds to the divisors that turn sums of output_score into means. */

@@ -74,11 +74,7 @@ TEAM void pass_score(const Tile *tile, const Fit *fit, Score *sum) {
     FOR_RUNS (r, tile) {
         Abreast loss, error;
         output_score(fit, stage, tile->outputs + r, tile->residual + r, loss, error);
-        FOR_ABREAST (i, stage) {
-            double weight = tile->weight[r + i];
-            total.loss += weight > 0 ? weight * loss[i] : 0;
-            total.error += weight > 0 ? weight * error[i] : 0;
-        }
+        add_scores(stage, tile->weight + r, loss, error, &total);
     }
     *sum = total;
 }
@@ -88,11 +84,12 @@ TEAM void pass_descend(const Tile *tile, const Fit *fit, double *sum) {
     OutputStage stage = tile_stage(tile, &fit->network);
     Derivative derivative = derivative_of(stage.activation);
     double *vector = output_deltas(tile, &fit->network);
-    for (int k = 0; k < stage.count * stage.stride; k += stage.stride) {
-        FOR_ROWS (r, tile) {
-            vector[k + r] = output_descent(stage, derivative, tile->weight[r], tile->outputs[k + r],
-                                           tile->residual[k + r]);
-        }
+    if (stage.count > 1)
+        team_sync();
+    FOR_GRID (k, r, tile, stage.count) {
+        int at = k * stage.stride + r;
+        vector[at] = output_descent(stage, derivative, tile->weight[r], tile->outputs[at],
+                                    tile->residual[at]);
     }
     team_sync();
     sweep_backward(tile, &fit->network, fit->trial);

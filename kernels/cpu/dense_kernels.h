@@ -72,7 +72,7 @@ typedef struct {
 
 struct DenseKernels {
     /* Does the block that starts at row `top` and column `left`, and returns its score. `scratch`
-     * has two numbers for each output of the network. */
+     * has 2 ABREAST numbers for each output of the network. */
     Score (*block)(const Chore *, const Moment *, int top, int left, double *scratch);
 };
 

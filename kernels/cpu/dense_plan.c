@@ -62,15 +62,10 @@ static void take_gradients(DensePlan *plan, Supply *supply) {
     plan->gradient_count = (int64_t)(supply->bytes - before) / plan->real_bytes;
 }
 
-static bool writes(const Stage *stage, int batch) {
-    return stage->kind != STAGE_UPDATE &&
-           (stage->out == batch || (stage->kind == STAGE_ACTIVATE && stage->drawn == batch));
-}
-
 /* The last of the routine's stages to write the batch, or NULL. */
 static const Stage *writer_of(const Routine *routine, int batch) {
     for (int s = routine->stage_count - 1; s >= 0; s--)
-        if (writes(&routine->stages[s], batch))
+        if (stage_writes(&routine->stages[s], batch))
             return &routine->stages[s];
     return NULL;
 }
@@ -198,7 +193,7 @@ static void take_scratch(DensePlan *plan, int threads, Supply *supply) {
     plan->last_sums = take_panels(plan, panels_shaped(plan, slots, outputs), supply);
     plan->scores = supply_take(supply, pieces(slots, plan->side) * pieces(width + 1, plan->side),
                                sizeof(Score));
-    plan->scratch_step = round_up(2 * (int64_t)outputs, STRIP);
+    plan->scratch_step = (int64_t)outputs * 2 * ABREAST;
     plan->scratch = supply_vector(supply, threads * plan->scratch_step);
 }
 

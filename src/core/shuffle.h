@@ -87,9 +87,13 @@ static inline void shuffle_places(Shuffle order, const uint64_t *own_keys, int a
  * So it needs only one window of the data at a time. A last block that is not full stays last. */
 enum { BLOCK_ROWS = 64, WINDOW_ROWS = 1024 * BLOCK_ROWS };
 
+/* It takes the bits of the last place and not of the count, so a full window is walked only once.
+ */
 PORTABLE Shuffle window_order(int64_t count, int64_t window_rows, uint64_t key, int64_t window) {
-    return shuffle_keyed(smaller(window_rows, count - window * window_rows),
-                         scramble(key, (uint64_t)window + 1), LEAST_HALF_BITS);
+    int64_t last = smaller(window_rows, count - window * window_rows) - 1;
+    Shuffle order = shuffle_keyed(last, scramble(key, (uint64_t)window + 1), LEAST_HALF_BITS);
+    order.count++;
+    return order;
 }
 
 PORTABLE Shuffle block_order(int64_t count, uint64_t key) {

@@ -48,12 +48,21 @@ static void deal_slots(const Chore *chore, int64_t step, Block block) {
     for (int slot = block.top; slot < block.top + block.rows; slot++) {
         int64_t row = shuffles ? stratum_row(&dealer, slot, places[slot - block.top])
                                : dealt_row(&dealer, step, slot);
-        chore->slots[slot] = (Slot){row, row < 0 ? 0 : rows->weights ? rows->weights[row] : 1};
-        if (row < 0)
+        chore->slots[slot].row = row;
+        if (row >= 0 && rows->index)
+            __builtin_prefetch(rows->index + row);
+    }
+    /* A loop of its own lets the misses of the index overlap. */
+    for (Slot *slot = chore->slots + block.top; slot < chore->slots + block.top + block.rows;
+         slot++) {
+        slot->weight = slot->row < 0 ? 0 : rows->weights ? rows->weights[slot->row] : 1;
+        if (slot->row < 0)
             continue;
-        __builtin_prefetch(rows->inputs + stored_row(rows, row) * network->inputs);
+        int64_t row = stored_row(rows, slot->row);
+        __builtin_prefetch(rows->inputs + row * network->inputs);
+        __builtin_prefetch(rows->inputs + (row + 1) * network->inputs - 1);
         if (rows->targets)
-            __builtin_prefetch(rows->targets + stored_row(rows, row) * network->outputs);
+            __builtin_prefetch(rows->targets + row * network->outputs);
     }
 }
 
@@ -74,45 +83,67 @@ static void read_inputs(const Chore *chore, int slot) {
     }
 }
 
-/* The row's score before its weight. Leaves its outputs and targets. */
-static Score judge_row(const Chore *chore, int slot, double *outputs, double *targets) {
-    const Fit *fit = chore->program->fit;
+/* Lays the slot out as loss.h wants it. One with no weight has no targets. */
+INLINE void read_outputs(const Chore *chore, OutputStage stage, int slot, double *outputs,
+                         double *targets) {
     const Rows *rows = &chore->dealer->rows;
-    OutputStage stage = output_stage(&fit->network, 1, 1);
-    const double *stored = rows->targets + stored_row(rows, chore->slots[slot].row) * stage.count;
-    for (int k = 0; k < stage.count; k++) {
-        outputs[k] = *cell_at(&chore->sums, slot, k);
-        targets[k] =
-            rows->raw ? scale_raw(rows->raw[fit->network.inputs + k], stored[k]) : stored[k];
+    for (int first = 0; first < stage.count; first += SIDE) {
+        const Real *sums = cell_at(&chore->sums, slot, first);
+        for (int k = 0; k < smaller(SIDE, stage.count - first); k++)
+            outputs[(first + k) * ABREAST] = sums[k];
     }
-    Score score;
-    output_score(fit, stage, outputs, targets, &score.loss, &score.error);
-    return score;
+    if (!(chore->slots[slot].weight > 0)) {
+        for (int k = 0; k < stage.count; k++)
+            targets[k * ABREAST] = NAN;
+        return;
+    }
+    const double *stored = rows->targets + stored_row(rows, chore->slots[slot].row) * stage.count;
+    const RawColumn *raw = rows->raw ? rows->raw + chore->program->fit->network.inputs : NULL;
+    for (int k = 0; k < stage.count; k++)
+        targets[k * ABREAST] = raw ? scale_raw(raw[k], stored[k]) : stored[k];
 }
 
-static void write_descent(const Chore *chore, int slot, const double *outputs,
-                          const double *targets) {
-    OutputStage stage = output_stage(&chore->program->fit->network, 1, 1);
+/* For the slots from `top`. Spoils `outputs`. */
+INLINE void write_descent(const Chore *chore, OutputStage stage, int top, const Abreast weights,
+                          double *outputs, const double *targets) {
     Derivative derivative = derivative_of(stage.activation);
-    double weight = chore->slots[slot].weight;
     int dropped = dropped_bits(chore->program->precision);
-    for (int k = 0; k < stage.count; k++)
-        *cell_at(&chore->out, slot, k) = as_operand(
-            (Real)output_descent(stage, derivative, weight, outputs[k], targets[k]), dropped);
-    *cell_at(&chore->out, slot, stage.count) = 0;
+    FOR_OFFSETS (k, stage) {
+#pragma omp simd
+        FOR_ABREAST (i, stage)
+            outputs[k + i] = as_operand(
+                (Real)output_descent(stage, derivative, weights[i], outputs[k + i], targets[k + i]),
+                dropped);
+    }
+    FOR_ABREAST (i, stage) {
+        for (int first = 0; first < stage.count; first += SIDE) {
+            Real *to = cell_at(&chore->out, top + i, first);
+            for (int k = 0; k < smaller(SIDE, stage.count - first); k++)
+                to[k] = (Real)outputs[(first + k) * ABREAST + i];
+        }
+        *cell_at(&chore->out, top + i, stage.count) = 0;
+    }
+}
+
+INLINE void judge_slots(const Chore *chore, int top, int count, double *outputs, Score *total) {
+    const Fit *fit = chore->program->fit;
+    OutputStage stage = output_stage(&fit->network, ABREAST, count);
+    double *targets = outputs + (int64_t)stage.count * ABREAST;
+    Abreast weights, loss, error;
+    FOR_ABREAST (i, stage) {
+        weights[i] = chore->slots[top + i].weight;
+        read_outputs(chore, stage, top + i, outputs + i, targets + i);
+    }
+    output_score(fit, stage, outputs, targets, loss, error);
+    add_scores(stage, weights, loss, error, total);
+    if (chore->out.cells)
+        write_descent(chore, stage, top, weights, outputs, targets);
 }
 
 static Score judge_rows(const Chore *chore, Block block, double *scratch) {
-    double *targets = scratch + chore->program->fit->network.outputs;
     Score total = {0, 0};
-    for (int slot = block.top; slot < block.top + block.rows; slot++) {
-        double weight = chore->slots[slot].weight;
-        Score score = weight > 0 ? judge_row(chore, slot, scratch, targets) : (Score){0, 0};
-        total.loss += weight * score.loss;
-        total.error += weight * score.error;
-        if (chore->out.cells)
-            write_descent(chore, slot, scratch, targets);
-    }
+    for (int top = block.top, end = top + block.rows; top < end; top += ABREAST)
+        judge_slots(chore, top, (int)smaller(ABREAST, end - top), scratch, &total);
     return total;
 }
 

@@ -55,10 +55,9 @@ static void note_uses(Engine *engine, int r) {
     const Stage *&in_head = engine->routines[r].derive_in_head;
     for (const Stage *stage = routine->stages; stage < routine->stages + routine->stage_count;
          stage++) {
-        if (stage->kind != STAGE_UPDATE && stage->out != NO_BATCH)
-            engine->batches[stage->out].slots = routine->dealer.slots;
-        if (stage->kind == STAGE_ACTIVATE && stage->drawn != NO_BATCH)
-            engine->batches[stage->drawn].slots = routine->dealer.slots;
+        for (int batch = 0; batch < engine->program->batch_count; batch++)
+            if (stage_writes(stage, batch))
+                engine->batches[batch].slots = routine->dealer.slots;
         if (stage->kind != STAGE_GATHER)
             note_reads(engine, stage, stage == in_head);
         if (stage->kind == STAGE_LOSS)
