@@ -83,6 +83,12 @@ static double sampled_seconds(const Rates *rates, const Network *network, double
            products_seconds(rates, network, all_rows / ranks, products);
 }
 
+/* A step usually takes tens of products. For squared error such steps are cruder on noise-free
+ * data, so there the diagonal is chosen only where it wins even at its dearest. */
+static double diagonal_products(const Network *network) {
+    return network->loss == MARQ_CROSS_ENTROPY ? 30 : MOST_PRODUCTS;
+}
+
 static double damped_seconds(const Rates *rates, const Network *network, System system, double rows,
                              int ranks) {
     double share = rows / ranks;
@@ -95,9 +101,7 @@ static double damped_seconds(const Rates *rates, const Network *network, System 
     case SYSTEM_SAMPLED:
         return trials + sampled_seconds(rates, network, rows, ranks);
     default:
-        /* It usually takes far fewer, but then its steps are cruder on noise-free data, so the
-         * diagonal is chosen only where it wins even at its dearest. */
-        return trials + products_seconds(rates, network, share, MOST_PRODUCTS);
+        return trials + products_seconds(rates, network, share, diagonal_products(network));
     }
 }
 

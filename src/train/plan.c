@@ -48,12 +48,14 @@ static int cheapest(const Backend *backend, const Job *job, int64_t rows,
 }
 
 /* Most runs end long before their limit: by early stopping, or for lm with more weights than
- * targets, because the loss soon reaches 0. */
+ * targets, because the loss soon reaches 0. That also takes inputs enough to keep the rows apart.
+ */
 static int64_t likely_iterations(Comm *comm, const Job *job, int64_t rows) {
     int64_t likely = job->rules.iterations;
     if (rows_of_all(comm, &job->validation) > 0)
         likely = smaller(likely, 3 * smaller(job->rules.patience, 1000));
-    bool interpolates = rows * job->network->outputs < job->network->weights;
+    bool interpolates = rows * job->network->outputs < job->network->weights &&
+                        log2((double)rows) < job->network->inputs;
     return job->rules.method == MARQ_LM && interpolates ? smaller(likely, 30) : likely;
 }
 

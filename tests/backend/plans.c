@@ -2,16 +2,22 @@
 #include "run.h"
 
 /* Planning reads only counts. */
-static marq_status plan_shape(Backend *backend, marq_method method, const int64_t *widths,
-                              int64_t rows, marq_solver solver, double memory, Plan *plan) {
-    Problem problem;
-    problem_shaped(&problem, widths, 1);
-    Job job = {
-        .network = &problem.network, .train = {.count = rows}, .rules = rules_default(method)};
+static marq_status plan_network(Backend *backend, marq_method method, const Network *network,
+                                int64_t rows, marq_solver solver, double memory, Plan *plan) {
+    Job job = {.network = network, .train = {.count = rows}, .rules = rules_default(method)};
     Comm *comm = attach_alone(backend);
     Error error;
     marq_status status = train_plan(comm, backend, &job, solver, memory, plan, &error);
     detach_alone(comm);
+    return status;
+}
+
+static marq_status plan_shape(Backend *backend, marq_method method, const int64_t *widths,
+                              int64_t rows, marq_solver solver, double memory, Plan *plan) {
+    Problem problem;
+    problem_shaped(&problem, widths, 1);
+    marq_status status =
+        plan_network(backend, method, &problem.network, rows, solver, memory, plan);
     problem_free(&problem);
     return status;
 }
@@ -21,6 +27,19 @@ static Plan planned(Backend *backend, const int64_t *widths, int64_t rows, marq_
     Plan plan;
     assert_int_equal(plan_shape(backend, MARQ_LM, widths, rows, solver, memory, &plan), MARQ_OK);
     return plan;
+}
+
+/* Here the dual solver costs as much as one or two hundred products. */
+static void check_choice_by_loss(Backend *backend, marq_loss loss, System expected) {
+    Problem problem;
+    problem_shaped(&problem, (int64_t[]){750, 14, 44, 1, 0}, 1);
+    problem.network.loss = loss;
+    Plan plan;
+    assert_int_equal(
+        plan_network(backend, MARQ_LM, &problem.network, 8000, MARQ_SOLVER_AUTO, 0, &plan),
+        MARQ_OK);
+    assert_int_equal(plan.system, expected);
+    problem_free(&problem);
 }
 
 void test_plans(void **state) {
@@ -34,6 +53,8 @@ void test_plans(void **state) {
         assert_int_equal(planned(*backend, wide, 1e6, MARQ_SOLVER_AUTO, 1e9).system,
                          SYSTEM_DIAGONAL);
         assert_int_equal(planned(*backend, small, 3000, MARQ_SOLVER_DUAL, 0).system, SYSTEM_DUAL);
+        check_choice_by_loss(*backend, MARQ_SQUARED_ERROR, SYSTEM_DUAL);
+        check_choice_by_loss(*backend, MARQ_CROSS_ENTROPY, SYSTEM_DIAGONAL);
         Plan plan;
         assert_int_equal(plan_shape(*backend, MARQ_LM, wide, 1e6, MARQ_SOLVER_NORMAL, 1e9, &plan),
                          MARQ_BAD_INPUT);
