@@ -13,9 +13,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from types import ModuleType
 
 from fann import open_fann, training_rows
@@ -23,6 +21,7 @@ from lm import (
     Result,
     Workload,
     compare,
+    dataset,
     import_yardstick,
     make_parser,
     median_run,
@@ -92,9 +91,7 @@ def measure(
 ) -> tuple[Result, bool]:
     peers = time_peers(time_peer, workload, options)
     iterations = options.iterations or (3000 if is_short(workload) else 30)
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data.h5")
-        yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+    with dataset(workload, yardstick) as data:
         run = median_run(workload, data, options, "--iterations", str(iterations))
     row = {
         "method": run["method"],

@@ -20,8 +20,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -74,6 +75,15 @@ def parse_workload(text: str, yardstick: ModuleType) -> Workload:
         names = ", ".join(yardstick.WORKLOADS)
         sys.exit(f"'{text}' is neither a shape such as 300000:8-32-32-1 nor one of {names}")
     return Workload(text, rows, tuple(widths), yardstick.weight_count(widths), iterations)
+
+
+@contextmanager
+def dataset(workload: Workload, yardstick: ModuleType) -> Iterator[Path]:
+    """The very rows that the peers get."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "data.h5")
+        yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+        yield data
 
 
 def in_child(function: Callable[..., T], *arguments: object) -> T:
@@ -225,9 +235,7 @@ def measure(
     workload: Workload, yardstick: ModuleType, options: argparse.Namespace
 ) -> tuple[Result, bool]:
     """A row of the table, and whether all went well."""
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data.h5")
-        yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+    with dataset(workload, yardstick) as data:
         return (progress_row if options.progress else speed_row)(workload, data, options)
 
 

@@ -3,9 +3,10 @@
 
     shapes.py --yardstick DIR --device gpu [--seed N] [--count N] [SHAPE...]
 
-For each shape it gives ms an iteration: of lm against the PyTorch peer, of the best named solver,
-and of rprop and adam with the share of their multiply-adds' floor that they reach. On a GPU it
-also gives a whole run's seconds with --device auto, over those of the better device.
+For each shape it gives ms an iteration: of lm against the PyTorch peer, of rprop against the JAX
+peer, and of rprop and adam with the share of their multiply-adds' floor that they reach. The chosen
+solver is compared with each other one that makes equal progress. On a GPU it also gives a whole
+run's seconds with --device auto, over those of the better device.
 """
 
 from __future__ import annotations
@@ -15,14 +16,16 @@ import copy
 import math
 import random
 import sys
-import tempfile
 import time
 from pathlib import Path
 from types import ModuleType
 
+from gradient import time_peer as time_gradient_peer
 from lm import (
+    PROGRESS_MARGIN,
     Result,
     Workload,
+    dataset,
     make_parser,
     milliseconds,
     parse_comparison,
@@ -64,9 +67,9 @@ def solver_cells(workload: Workload, data: Path, options: argparse.Namespace) ->
     for solver in {"normal", "dual", "iterative"} - set(times):
         least = 0 if solver == "iterative" else direct_seconds(workload, solver, options.device)
         if 1e3 * least < milliseconds(chosen):
-            times[solver] = milliseconds(
-                train(workload, data, options, *limits, "--solver", solver)
-            )
+            run = train(workload, data, options, *limits, "--solver", solver)
+            if run["train"]["rmse"] ** 2 <= PROGRESS_MARGIN * chosen["train"]["rmse"] ** 2:
+                times[solver] = milliseconds(run)
     best = min(times, key=lambda solver: times[solver])
     order = min(workload.residuals, workload.weights)
     peer_runs = (
@@ -86,7 +89,10 @@ def gradient_cell(workload: Workload, data: Path, options: argparse.Namespace, m
     floor = 1e3 * workload.rows * (3 * workload.weights - first) / RATES[options.device]
     limits = ("--iterations", "200" if method == "rprop" else "5", "--time-limit", "0.2")
     taken = milliseconds(train(workload, data, options, "--method", method, *limits))
-    return f"{taken:.3g} ({floor / taken:.0%})"
+    cell = f"{taken:.3g} ({floor / taken:.0%})"
+    if method == "rprop" and options.peers:
+        cell += f", ratio {time_gradient_peer('jax', workload, options) / taken:.2f}"
+    return cell
 
 
 def device_cell(workload: Workload, data: Path, options: argparse.Namespace) -> str:
@@ -106,9 +112,7 @@ def device_cell(workload: Workload, data: Path, options: argparse.Namespace) -> 
 def measure(
     workload: Workload, yardstick: ModuleType, options: argparse.Namespace
 ) -> tuple[Result, bool]:
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data.h5")
-        yardstick.write_dataset(data, *yardstick.problem(workload.rows, workload.widths)[:2])
+    with dataset(workload, yardstick) as data:
         time.sleep(0.3)  # NumPy's threads spin for a while
         row = solver_cells(workload, data, options)
         row |= {name: gradient_cell(workload, data, options, name) for name in ("rprop", "adam")}
