@@ -93,7 +93,8 @@ struct Backend {
     /* An upper bound on what open_set allocates for this fit. Only the fit's shape, flags and
      * counts are read. It is the factor, the dual system's layer values, and a bounded rest. */
     double (*workspace_bytes)(const Backend *, const Fit *fit);
-    /* `fits` is in host memory and outlives the set. Loads all that the operations will need.
+    /* `fits` is in host memory and outlives the set. Loads all that the operations will need,
+     * which may include the rows. The only passes of SYSTEM_NONE are OP_SCORE and OP_EVALUATE.
      * If it sets `*set`, close that after a failure too. */
     marq_status (*open_set)(Backend *, const Fit *fits, int count, FitSet **set, Error *);
     void (*close_set)(FitSet *);

@@ -5,7 +5,7 @@
  * pass.h and rules.h are written once, for a team. Before including them a back end defines:
  *
  *   TEAM                        what precedes a function
- *   TEAM_FOR(i, count)          shares an int loop; a member gets the same i in every such loop
+ *   TEAM_FOR(i, count)          shares a loop of independent turns; a member always gets the same i
  *   TEAM_SUMS(i, count, sums)   the same, where the body adds to the variables that are listed
  *   FOR_ROWS(r, tile)           likewise for all of a tile's rows, padding included
  *   FOR_RUNS(r, tile)           likewise for the first of each ABREAST rows (see loss.h)
@@ -18,7 +18,8 @@
  *   team_norms(tile, norms, left, m, right, n)    norms[r] += |left of r|^2 |right of r|^2
  *   team_emit(tile, factors, first, cells, count) stores features in the back end's type Factors
  *
- * Only team_sync and team_sum wait for the other members. */
+ * Only team_sync and team_sum wait for the other members. A team may put its outer products off
+ * until the end of a pass, so nothing that they read changes after them. */
 #ifndef MARQ_KERNELS_TILE_H
 #define MARQ_KERNELS_TILE_H
 

@@ -26,24 +26,38 @@ static __device__ __noinline__ double team_sum(double value) {
     if (team_leads())
         slots[blockIdx.x] = value;
     team_sync();
-    if (team_leads())
-        plan->turn = !plan->turn;
-    double sum = 0;
-    for (unsigned block = threadIdx.x % 32; block < gridDim.x; block += 32)
-        sum += __ldcg(slots + block);
-    return warp_sum(sum, 32);
+    /* Loads of one place by every warp of the grid would queue up. */
+    __shared__ double total;
+    if (threadIdx.x < 32) {
+        double sum = 0;
+#pragma unroll 5
+        for (unsigned block = threadIdx.x; block < gridDim.x; block += 32)
+            sum += __ldcg(slots + block);
+        sum = warp_sum(sum, 32);
+        if (team_leads()) {
+            total = sum;
+            plan->turn = !plan->turn;
+        }
+    }
+    __syncthreads();
+    return total;
 }
 
 #include "kernels/cuda/rule_kernel.cuh"
 
-/* One block takes a microsecond for a thousand weights, and a grid's waits about ten. */
-constexpr int MOST_FOR_ONE_BLOCK = 12000;
+constexpr int LEAST_THREADS = 256;
+
+/* A multiprocessor moves a thousand weights' vectors in a microsecond, and each of a grid's waits
+ * takes about two. Most rules have several of those. */
+static int most_for_one_block(marq_method method) {
+    return method == MARQ_RPROP || method == MARQ_QUICKPROP ? 4000 : 12000;
+}
 
 void plan_grid_rules(const Gpu *gpu, Supply *supply, Work *work) {
     int weights = work->fit.network.weights;
-    if (work->fit.crowded || weights <= MOST_FOR_ONE_BLOCK)
+    if (work->fit.crowded || weights <= most_for_one_block(work->fit.rules.method))
         return;
-    work->rule.blocks = (int)smaller(pieces(weights, RULE_THREADS), gpu->processors);
+    work->rule.blocks = (int)smaller(pieces(weights, LEAST_THREADS), gpu->processors);
     work->rule.sums = supply_vector(supply, 2 * (int64_t)work->rule.blocks);
 }
 
@@ -52,5 +66,7 @@ void load_grid_rules(Gpu *gpu) {
 }
 
 void run_grid_rule(FitSet *set, Operation operation) {
-    launch_rule(set, operation, set->host->rule.blocks, RULE_THREADS);
+    int blocks = set->host->rule.blocks;
+    int64_t warps = pieces(set->host->fit.network.weights, 32L * blocks);
+    launch_rule(set, operation, blocks, (int)smaller(32 * warps, RULE_THREADS));
 }

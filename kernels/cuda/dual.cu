@@ -3,36 +3,43 @@
  * layer, over the rows. */
 #include "kernels/cuda/set.cuh"
 
-constexpr int SIDE = 64; /* a block's square; its eight warps take 32 x 16 each */
+/* A block's square has a side of 32 SIZE, and its eight warps take 16 SIZE x 8 SIZE each. A lane
+ * loads 2 SIZE rows and SIZE columns. */
 constexpr int DUAL_THREADS = 256;
-constexpr int TALL = 2;
-constexpr int WIDE = 2;
-constexpr int LINES = 2 * TALL + WIDE; /* rows and columns that a lane loads */
 
 /* sums = the dot products over `count` features from `first`. */
-DEVICE void multiply_features(double (&sums)[TALL][WIDE][4], const double *const (&lines)[LINES],
+template <int SIZE>
+DEVICE void multiply_features(double (&sums)[SIZE][SIZE][4], const double *const (&lines)[3 * SIZE],
                               int first, int count) {
+    /* A small square's warp has little else to do while it waits, so it loads further ahead. */
+    constexpr int STEPS = SIZE == 1 ? 12 : 1;
     int t = threadIdx.x % 4;
-#pragma unroll 4
-    for (int i = 0; i < count; i += 4) {
-        double values[LINES];
+#pragma unroll(SIZE == 1 ? 1 : 4)
+    for (int i = 0; i < count; i += 4 * STEPS) {
+        double values[STEPS][3 * SIZE];
 #pragma unroll
-        for (int line = 0; line < LINES; line++)
-            values[line] = i + t < count ? lines[line][(first + i + t) * GROUP_ROWS] : 0;
+        for (int cell = 0; cell < STEPS * 3 * SIZE; cell++) {
+            int step = cell / (3 * SIZE), line = cell % (3 * SIZE), at = i + 4 * step + t;
+            values[step][line] = at < count ? lines[line][(first + at) * GROUP_ROWS] : 0;
+        }
 #pragma unroll
-        for (int part = 0; part < TALL * WIDE; part++)
-            warp_multiply(sums[part / WIDE][part % WIDE], values[part / WIDE * 2],
-                          values[part / WIDE * 2 + 1], values[2 * TALL + part % WIDE]);
+        for (int cell = 0; cell < STEPS * SIZE * SIZE; cell++) {
+            int step = cell / (SIZE * SIZE), down = cell / SIZE % SIZE, across = cell % SIZE;
+            if (step == 0 || i + 4 * step < count)
+                warp_multiply(sums[down][across], values[step][2 * down],
+                              values[step][2 * down + 1], values[step][2 * SIZE + across]);
+        }
     }
 }
 
 /* Finds the factors of the lane's rows and columns; those past the end repeat the last. */
-DEVICE void find_lines(const Work *work, int row, int column, const double *(&inputs)[LINES],
-                       const double *(&deltas)[LINES]) {
+template <int SIZE>
+DEVICE void find_lines(const Work *work, int row, int column, const double *(&inputs)[3 * SIZE],
+                       const double *(&deltas)[3 * SIZE]) {
     const Network *network = &work->fit.network;
 #pragma unroll
-    for (int line = 0; line < LINES; line++) {
-        int first = line < 2 * TALL ? row + 8 * line : column + 8 * (line - 2 * TALL);
+    for (int line = 0; line < 3 * SIZE; line++) {
+        int first = line < 2 * SIZE ? row + 8 * line : column + 8 * (line - 2 * SIZE);
         int entry = min(first + (int)(threadIdx.x % 32 / 4), (int)system_order(&work->fit) - 1);
         int n = entry / network->outputs;
         int k = entry % network->outputs;
@@ -45,35 +52,36 @@ DEVICE void find_lines(const Work *work, int row, int column, const double *(&in
     }
 }
 
+template <int SIZE>
 static __global__ void __launch_bounds__(DUAL_THREADS) dual_kernel(Works works) {
     const Work *work = fetch_work(works);
     const Network *network = &work->fit.network;
     int64_t order = system_order(&work->fit);
     int down = triangle_row(blockIdx.x);
-    int row = down * SIDE + threadIdx.x / 32 % 2 * 32;
-    int column = (int)(blockIdx.x - triangle(down)) * SIDE + threadIdx.x / 64 * 16;
-    const double *inputs[LINES];
-    const double *deltas[LINES];
-    find_lines(work, row, column, inputs, deltas);
-    if (!await_turn(work, OP_DUAL_MATRIX) || row >= order || column >= row + 32)
+    int row = SIZE * (down * 32 + threadIdx.x / 32 % 2 * 16);
+    int column = SIZE * ((int)(blockIdx.x - triangle(down)) * 32 + threadIdx.x / 64 * 8);
+    const double *inputs[3 * SIZE];
+    const double *deltas[3 * SIZE];
+    find_lines<SIZE>(work, row, column, inputs, deltas);
+    if (!await_turn(work, OP_DUAL_MATRIX) || row >= order || column >= row + 16 * SIZE)
         return;
 
-    double total[4 * TALL * WIDE] = {};
+    double total[4 * SIZE * SIZE] = {};
     for (int l = 0; l < network->depth; l++) {
         const Layer *layer = &network->layer[l];
-        double of_inputs[TALL][WIDE][4] = {};
-        double of_deltas[TALL][WIDE][4] = {};
-        multiply_features(of_inputs, inputs, layer->first_input, layer->inputs + 1);
-        multiply_features(of_deltas, deltas, layer->first_output, layer->outputs);
+        double of_inputs[SIZE][SIZE][4] = {};
+        double of_deltas[SIZE][SIZE][4] = {};
+        multiply_features<SIZE>(of_inputs, inputs, layer->first_input, layer->inputs + 1);
+        multiply_features<SIZE>(of_deltas, deltas, layer->first_output, layer->outputs);
 #pragma unroll
-        for (int cell = 0; cell < 4 * TALL * WIDE; cell++)
-            total[cell] += of_inputs[cell / 4 / WIDE][cell / 4 % WIDE][cell % 4] *
-                           of_deltas[cell / 4 / WIDE][cell / 4 % WIDE][cell % 4];
+        for (int cell = 0; cell < 4 * SIZE * SIZE; cell++)
+            total[cell] += of_inputs[cell / 4 / SIZE][cell / 4 % SIZE][cell % 4] *
+                           of_deltas[cell / 4 / SIZE][cell / 4 % SIZE][cell % 4];
     }
 #pragma unroll
-    for (int cell = 0; cell < 4 * TALL * WIDE; cell++) {
-        int i = row + cell / 4 / WIDE * 16 + cell % 4 / 2 * 8 + threadIdx.x % 32 / 4;
-        int j = column + cell / 4 % WIDE * 8 + 2 * (threadIdx.x % 4) + cell % 2;
+    for (int cell = 0; cell < 4 * SIZE * SIZE; cell++) {
+        int i = row + cell / 4 / SIZE * 16 + cell % 4 / 2 * 8 + threadIdx.x % 32 / 4;
+        int j = column + cell / 4 % SIZE * 8 + 2 * (threadIdx.x % 4) + cell % 2;
         if (i < order && j <= i)
             work->fit.matrix[i + j * order] = total[cell];
     }
@@ -173,7 +181,8 @@ static __global__ void __launch_bounds__(32 * PULL_WARPS)
 }
 
 void load_dual(Gpu *gpu) {
-    load_kernel(gpu, dual_kernel);
+    load_kernel(gpu, dual_kernel<1>);
+    load_kernel(gpu, dual_kernel<2>);
     load_kernel(gpu, pull_kernel);
 }
 
@@ -191,7 +200,10 @@ void run_dual_matrix(FitSet *set) {
     int64_t order = greatest(set, [](const Work *work) { return system_order(&work->fit); });
     run_factors(set, 0);
     run_pull(set, OP_DUAL_MATRIX);
-    launch_set(set, dual_kernel, triangle(pieces(order, SIDE)), DUAL_THREADS);
+    /* Large squares load less, but may be too few. Both give the same bits. */
+    int size = triangle(pieces(order, 64)) * set->active_count < set->gpu->processors ? 1 : 2;
+    launch_set(set, size == 1 ? dual_kernel<1> : dual_kernel<2>, triangle(pieces(order, 32 * size)),
+               DUAL_THREADS);
 }
 
 void run_dual_step(FitSet *set) {

@@ -56,12 +56,19 @@ template <typename Kernel> cudaFuncAttributes load_kernel(Gpu *gpu, Kernel *kern
     return attributes;
 }
 
+/* How a kernel's blocks start. */
+enum Manner {
+    OVERLAPPING, /* while the kernel before still runs, wherever there is room */
+    SPREAD,  /* after it. A few long blocks would else crowd onto the first free multiprocessors */
+    TOGETHER /* all at once, so that they can wait for each other */
+};
+
 struct Grid {
     int64_t blocks;
     int layers; /* blockIdx.y, which is the fit in a kernel that takes a whole set */
     int threads;
     size_t shared;
-    bool together = false; /* all blocks run at once, and so can wait for each other */
+    Manner manner = OVERLAPPING;
 };
 
 template <typename... Parameters, typename... Arguments>
@@ -69,7 +76,7 @@ void launch(Gpu *gpu, void (*kernel)(Parameters...), Grid grid, Arguments... arg
     if (gpu->status != MARQ_OK || grid.blocks == 0 || grid.layers == 0)
         return;
     cudaLaunchAttribute manner = {};
-    if (grid.together) {
+    if (grid.manner == TOGETHER) {
         manner.id = cudaLaunchAttributeCooperative;
         manner.val.cooperative = 1;
     } else {
@@ -82,7 +89,8 @@ void launch(Gpu *gpu, void (*kernel)(Parameters...), Grid grid, Arguments... arg
     config.dynamicSmemBytes = grid.shared;
     config.stream = gpu->stream;
     config.attrs = &manner;
-    config.numAttrs = grid.together || gpu->overlaps_launches;
+    config.numAttrs =
+        grid.manner == TOGETHER || (grid.manner == OVERLAPPING && gpu->overlaps_launches);
     check(gpu, cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

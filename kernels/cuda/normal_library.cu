@@ -31,13 +31,14 @@ static __global__ void __launch_bounds__(OPERAND_THREADS)
     operand.values[(row + 1) * operand.stride + index] = value.y;
 }
 
-/* Writing and reading an operand costs about 160 multiply-adds for each value. The fused kernel
- * instead forms U anew for every square, which costs it about one more product for each output.
- * Small jobs stay fused, since they then need neither cuBLAS's start-up nor the host. */
+/* Writing and reading an operand costs about 160 multiply-adds for each value, and cuBLAS pads a
+ * narrow block to 128. The fused kernel instead forms U anew for every square, which costs it about
+ * one more product for each output. Small jobs stay fused, since they then need neither cuBLAS's
+ * start-up nor the host. */
 bool suits_library(const Fit *fit, const PairBlock *block) {
     double u = (double)block->deltas.count;
     double v = (double)block->inputs.count;
-    return 160 * (1 / u + 1 / v) < fit->network.outputs &&
+    return 160 * (1 / u + 1 / v) + fmax(0, 128 / fmin(u, v) - 1) < fit->network.outputs &&
            u * v * (double)usual_matrix_rows(fit) * fit->network.outputs > 4e9;
 }
 

@@ -17,6 +17,21 @@ static inline int64_t workspace_room(const Fit *fit, int64_t most) {
     return leg ? smaller(most, 4 * leg) : most;
 }
 
+/* Where a pass's sums go. The weights' come first, and then those that each row adds one term to.
+ */
+PORTABLE double *result_of(const Fit *fit, Operation operation) {
+    return operation == OP_SCORE      ? (double *)fit->scores
+           : operation == OP_PRODUCT  ? fit->product
+           : operation == OP_PROBE    ? fit->probe
+           : operation == OP_BEND     ? fit->bend
+           : operation == OP_DIAGONAL ? fit->matrix
+                                      : fit->gradient;
+}
+
+PORTABLE bool is_scoring(Operation operation) {
+    return operation == OP_SCORE || operation == OP_EVALUATE;
+}
+
 /* The part of plan_passes that a prediction needs. */
 void plan_tile_memory(const Gpu *gpu, Supply *supply, Work *work);
 

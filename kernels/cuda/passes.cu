@@ -52,10 +52,8 @@ DEVICE void add_row_sums(double *total, double value) {
 }
 
 DEVICE void keep_factors(const Pass &pass, int64_t row_in_chunk) {
-    const Fit *fit = &pass.work->fit;
-    int64_t features = factor_features(&fit->network);
-    Factors factors = {pass.work->pass.factors + row_in_chunk * features, GROUP_ROWS * features};
-    pass_factors(&pass.tile, fit, &factors);
+    Factors factors = factors_at(pass.work, row_in_chunk);
+    pass_factors(&pass.tile, &pass.work->fit, &factors);
 }
 
 /* What follows the score of a tile of training rows. */
@@ -158,31 +156,48 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS, RESIDENT_WARPS / MOST_
         add_row_sums(pass.sums + fit->network.weights, norms);
 }
 
-PORTABLE int summed_entries(const Fit *fit, Operation operation) {
-    if (operation == OP_BEND && fit->system == SYSTEM_DUAL)
-        return 0;
-    if (operation == OP_EVALUATE)
-        return fit->network.weights + SCORE_ENTRIES;
-    return operation == OP_SCORE ? SCORE_ENTRIES : fit->network.weights + (operation == OP_SURVEY);
+PORTABLE int weight_sums(const Fit *fit, Operation operation) {
+    bool none = operation == OP_SCORE || (operation == OP_BEND && fit->system == SYSTEM_DUAL);
+    return none ? 0 : fit->network.weights;
+}
+
+PORTABLE int row_sums(Operation operation) {
+    return is_scoring(operation) ? (int)SCORE_ENTRIES : (int)(operation == OP_SURVEY);
+}
+
+/* Columns of partial sums, and the first entry of the result that they are for. */
+struct Partials {
+    double *first;
+    int columns, parts, stride, entry;
+
+    __host__ __device__ int blocks() const {
+        return parts ? (int)pieces(columns, 1 << column_share(parts).shift) : 0;
+    }
+};
+
+/* A layered pass keeps its rows' sums apart from the others. */
+PORTABLE Partials partials_of(const Work *work, Operation operation, bool apart) {
+    const LayeredPlan *layered = &work->layered;
+    int weights = weight_sums(&work->fit, operation);
+    if (apart)
+        return Partials{(double *)layered->row_sums, row_sums(operation), layered->slices,
+                        SCORE_ENTRIES, weights};
+    return Partials{work->pass.partials, weights + (layered->rows ? 0 : row_sums(operation)),
+                    work->pass.parts, work->pass.partial_size, 0};
 }
 
 static __global__ void __launch_bounds__(SUM_THREADS) sum_kernel(Works works, Operation operation) {
     const Work *work = fetch_work(works);
-    const Fit *fit = &work->fit;
-    const PassPlan *plan = &work->pass;
-    ColumnShare share = column_share(plan->parts);
-    int64_t p = sum_column(share);
-    double *first = p < summed_entries(fit, operation) ? plan->partials + p : nullptr;
-    double *sums = operation == OP_SCORE      ? (double *)fit->scores
-                   : operation == OP_PRODUCT  ? fit->product
-                   : operation == OP_PROBE    ? fit->probe
-                   : operation == OP_BEND     ? fit->bend
-                   : operation == OP_DIAGONAL ? fit->matrix
-                                              : fit->gradient;
+    bool apart = work->layered.rows && row_sums(operation) && blockIdx.x == gridDim.x - 1;
+    Partials partials = partials_of(work, operation, apart);
+    ColumnShare share = column_share(partials.parts);
+    int64_t p = sum_column(share) - (apart ? (int64_t)blockIdx.x << share.shift : 0);
+    double *first = p < partials.columns ? partials.first + p : nullptr;
+    double *result = result_of(&work->fit, operation) + partials.entry;
     bool applies = await_turn(work, operation);
     double total;
-    if (sum_parts(first, plan->partial_size, share, true, &total) && applies)
-        sums[p] = total;
+    if (sum_parts(first, partials.stride, share, true, &total) && applies)
+        result[p] = total;
 }
 
 /* A pass's two forms: with tiles in global memory, and in shared memory. */
@@ -262,12 +277,17 @@ static void launch_pass(FitSet *set, PassKernel kernel, int64_t chunk) {
 }
 
 void run_factors(FitSet *set, int64_t chunk) {
-    if (greatest(set, [](const Work *work) { return !work->pass.keeps_trials; }))
+    const Work *first = set->host;
+    /* Each output has its own launches, and each of those goes through the loop over them all. */
+    if (first->layered.rows && first->fit.system == SYSTEM_DUAL &&
+        first->fit.network.outputs <= MOST_SWEEPS)
+        run_layered(set, OP_DUAL_MATRIX, 0);
+    else if (greatest(set, [](const Work *work) { return !work->pass.keeps_trials; }))
         launch_pass(set, kernel_for(OP_NORMAL_MATRIX), chunk);
 }
 
 static Route route_of(const FitSet *set, Operation operation) {
-    if (operation == OP_SCORE || operation == OP_EVALUATE)
+    if (is_scoring(operation))
         return ALL_ROWS;
     return operation == OP_BEND && set->host->fit.system == SYSTEM_DUAL ? NO_ROWS : TRAINING_ROWS;
 }
@@ -299,8 +319,8 @@ void run_pass(FitSet *set, Operation operation) {
             launch_leg(&leg, operation, 0);
     }
     int64_t blocks = greatest(set, [=](const Work *work) {
-        return pieces(summed_entries(&work->fit, operation),
-                      1 << column_share(work->pass.parts).shift);
+        return partials_of(work, operation, false).blocks() +
+               partials_of(work, operation, true).blocks();
     });
     launch_set(set, sum_kernel, blocks, SUM_THREADS, operation);
 }

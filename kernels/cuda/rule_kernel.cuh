@@ -30,15 +30,22 @@ static __global__ void __launch_bounds__(RULE_THREADS)
     follow_previous_kernel();
     const double *vectors[] = {fit->gradient, fit->trial, fit->step,
                                UPDATES ? fit->slope : fit->weights};
+    /* A grid's block has only its own part fetched. */
+    int first = (int)(blockIdx.x * blockDim.x), count = fit->network.weights - first;
     for (const double *vector : vectors)
-        prefetch_start(vector, fit->network.weights);
-    prefetch(fit->scores);
+        prefetch_start(vector ? vector + first : nullptr,
+                       gridDim.x > 1 ? min(count, (int)blockDim.x) : count);
+    prefetch_start((const double *)fit->scores, SCORE_ENTRIES);
     copy_words(&state, home, STATE_WORDS);
     __syncthreads();
     bool applies = operation_applies(operation, &state);
     int64_t recorded = state.iterations + state.begun;
-    /* A leader may change what those read, and the first block then changes `home`. */
-    team_sync();
+    /* A leader may change what those read, and the first block then changes `home`. The commonest
+     * rules have a sum between the two. */
+    if (UPDATES || operation == OP_JUDGE)
+        __syncthreads();
+    else
+        team_sync();
     if (!applies)
         return;
     if (UPDATES)
@@ -60,7 +67,8 @@ static void load_rule_kernels(Gpu *gpu) {
 }
 
 static void launch_rule(FitSet *set, Operation operation, int blocks, int threads) {
-    Grid grid = {blocks, set->active_count, threads, set->device.size * sizeof(double), blocks > 1};
+    Grid grid = {blocks, set->active_count, threads, set->device.size * sizeof(double),
+                 blocks > 1 ? TOGETHER : OVERLAPPING};
     launch(set->gpu, operation == OP_UPDATE ? rule_kernel<true> : rule_kernel<false>, grid,
            set->device, operation);
 }

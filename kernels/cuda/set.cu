@@ -85,7 +85,7 @@ static marq_status open_set(Backend *backend, const Fit *fits, int count, FitSet
         load_grid_rules(set->gpu);
     if (greatest(set, [](const Work *work) { return work->layered.rows; }) &&
         note_failure(set->gpu, count > 1, "the GPU", "a wide fit needs a set of its own"))
-        load_layered(set->gpu);
+        open_layered(set);
     return gpu_status(set->gpu, error);
 }
 

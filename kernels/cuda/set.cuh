@@ -16,7 +16,7 @@ struct PassPlan {
     bool on_chip;      /* tiles are in shared memory, and not in `tiles` */
     double *tiles;
     int partial_size; /* each block has its own sums, which are 0 between operations */
-    int parts;        /* of those, which for layered passes are fewer */
+    int parts; /* of those. Layered passes have fewer, or none if they store the result at once */
     double *partials;
     int64_t chunk_rows; /* whose factors are held at once */
     double *factors;
@@ -65,7 +65,9 @@ struct LegPlan {
 struct LayeredPlan {
     double *tile;
     int rows, stride; /* no rows if the fused passes are quicker */
-    Score *row_sums;  /* for each block, and 0 between passes */
+    bool holds_rows;  /* they are loaded once, and no pass spoils them */
+    int slices;       /* of its rows, each for a block */
+    Scores *row_sums; /* for each slice, and 0 between passes */
 };
 
 /* For a fit whose rules take several blocks; see decisions_grid.cu. */
@@ -134,7 +136,7 @@ marq_status predict(Backend *backend, const Network *network, const double *weig
 
 /* layered/passes.cu, for a set of one */
 void plan_layered(const Gpu *gpu, Supply *supply, Work *work);
-void load_layered(Gpu *gpu);
+void open_layered(FitSet *set);
 void run_layered(FitSet *set, Operation operation, int64_t chunk);
 
 /* sample.cu */

@@ -7,14 +7,8 @@
 #define MARQ_CUDA_TILE_PRODUCTS_CUH
 
 #include "kernels/activation.h"
-#include "kernels/cuda/set.cuh"
+#include "kernels/cuda/factors.cuh"
 #include "kernels/cuda/team.cuh"
-
-/* Where a tile's factors go. */
-struct Factors {
-    double *first_group;
-    int64_t group_size;
-};
 
 DEVICE int warp_count() {
     return blockDim.x / 32;
@@ -36,15 +30,7 @@ DEVICE void team_load(const Tile *, double *cells, int width, const double *matr
 
 DEVICE void team_emit(const Tile *, const Factors *factors, int first, const double *cells,
                       int count) {
-    unsigned thread = thread_index();
-    constexpr int PAIRS = TILE_ROWS / 2;
-    int r = 2 * (thread % PAIRS);
-    double *to = factors->first_group + r / GROUP_ROWS * factors->group_size + r % GROUP_ROWS;
-    __builtin_assume(__isGlobal(to));
-#pragma unroll 1
-    for (int i = thread / PAIRS; i < count; i += blockDim.x / PAIRS)
-        *(double2 *)(to + (first + i) * GROUP_ROWS) =
-            *(const double2 *)(cells + i * TILE_STRIDE + r);
+    emit_features<1>(factors, first, cells, count, TILE_STRIDE);
 }
 
 /* Four lanes share a row. */

@@ -43,9 +43,9 @@ static int close_backends(void **state) {
     return 0;
 }
 
-static void try_random(void **state, Check *check) {
+static void try_random(void **state, Check *check, int count) {
     bool dual = check == check_dual_matrix || check == check_dual_solve;
-    for (int seed = 0; seed < seeds; seed++) {
+    for (int seed = 0; seed < count; seed++) {
         Problem problem;
         problem_random(&problem, seed);
         if (!dual || problem_entries(&problem) <= MOST_DUAL_ORDER)
@@ -56,7 +56,7 @@ static void try_random(void **state, Check *check) {
 
 #define RANDOM_TEST(name)                                                                          \
     static void test_##name(void **state) {                                                        \
-        try_random(state, check_##name);                                                           \
+        try_random(state, check_##name, seeds);                                                    \
     }
 RANDOM_TEST(reference)
 RANDOM_TEST(predictions)
@@ -113,6 +113,7 @@ static void test_passes_in_legs(void **state) {
 static void test_layered_passes(void **state) {
     gpu_rates(state)->pass_rate = 5e6;
     try_passes(state);
+    try_random(state, check_dual_matrix, FEW_SEEDS);
     test_geodesic_acceleration(state);
     test_gamma(state);
 }
@@ -156,6 +157,22 @@ static void large_widths(void **state) {
               (Check *[]){check_predictions, check_scores, check_gradient, check_evaluation,
                           check_product, check_diagonal, check_dual_matrix, check_dual_solve,
                           NULL});
+}
+
+/* Products from narrow and to narrow layers; the last shape has more outer products than one
+ * launch takes. */
+static void large_mixed_widths(void **state) {
+    static const int64_t widths[][12] = {{3, 530, 17, 70, 70, 1},
+                                         {90, 81, 5, 530, 3},
+                                         {150, 9, 130, 140, 4},
+                                         {70, 90, 3, 40, 33, 90, 90, 8, 16, 17, 2}};
+    gpu_rates(state)->pass_rate = 1e10;
+    for (int i = 0; i < COUNT(widths); i++) {
+        try_shape(state, widths[i], 135 - 20 * i,
+                  (Check *[]){check_scores, check_gradient, check_evaluation, check_product,
+                              check_diagonal, NULL});
+        try_shape(state, widths[i], 37, (Check *[]){check_dual_matrix, NULL});
+    }
 }
 
 /* Their tiles do not fit in shared memory. */
@@ -241,6 +258,7 @@ static const struct CMUnitTest tests[] = {TEST(test_reference),
                                           TEST(test_rules_of_many_weights),
                                           TEST(large_pair_blocks),
                                           TEST(large_widths),
+                                          TEST(large_mixed_widths),
                                           TEST(large_fused_widths),
                                           TEST(large_orders),
                                           TEST(large_row_counts)};

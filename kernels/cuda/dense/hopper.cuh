@@ -118,9 +118,4 @@ template <int COUNT> DEVICE void finish_group_batches(float (&sums)[COUNT]) {
         asm volatile("" : SUMS_32(i)::"memory");
 }
 
-/* The block's first warps. It is another barrier than sync_threads_among's. */
-template <int WARPS> DEVICE void sync_warps() {
-    asm volatile("barrier.sync 2, %0;" ::"n"(32 * WARPS) : "memory");
-}
-
 #endif

@@ -136,19 +136,21 @@ DEVICE void do_tiles(const Launch &launch, const Job &job) {
     int warp = __shfl_sync(WHOLE_WARP, (int)(threadIdx.x / 32), 0);
     block.open();
     follow_previous_kernel();
+    Finish finish = {};
+    Finish next = {};
     if (warp == TILE_WARPS) {
         if (is_elected())
             block.fill();
-        return;
+    } else {
+        finish.fetch(launch.step, job, block.corner(0));
+        if (DOWN > 1)
+            next.fetch(launch.step, job, block.corner(1));
+        if (warp < DOWN * GROUP_WARPS)
+            block.multiply(warp / GROUP_WARPS);
     }
-    Finish finish = {};
-    Finish next = {};
-    finish.fetch(launch.step, job, block.corner(0));
-    if (DOWN > 1)
-        next.fetch(launch.step, job, block.corner(1));
-    if (warp < DOWN * GROUP_WARPS)
-        block.multiply(warp / GROUP_WARPS);
-    sync_warps<TILE_WARPS>();
+    __syncthreads();
+    if (warp == TILE_WARPS)
+        return;
 #pragma unroll 1
     for (int tile = 0; tile < DOWN * ACROSS; tile++) {
         Finish later = {};

@@ -1,6 +1,5 @@
 /* A thread block's rectangle of a float64 matrix product. Both operands pass through shared memory,
- * in stages of a few terms of the sums, and the result is left there. The order of a sum does not
- * depend on the rectangle. */
+ * in stages of a few terms of the sums, and the result is left there. */
 #ifndef MARQ_CUDA_LAYERED_BLOCK_PRODUCT_CUH
 #define MARQ_CUDA_LAYERED_BLOCK_PRODUCT_CUH
 
@@ -9,14 +8,23 @@
 constexpr int PRODUCT_THREADS = 128, STAGES = 3;
 constexpr int PADDING = 4; /* keeps the tensor cores' loads free of bank conflicts */
 
-/* A rectangle of 2 x 2 warps, each with 16 TALL x 8 WIDE sums. A stage has TERMS of their terms. */
-template <int TALL_, int WIDE_, int TERMS_> struct Rectangle {
-    static constexpr int TALL = TALL_, WIDE = WIDE_, TERMS = TERMS_;
-    static constexpr int HEIGHT = 32 * TALL, WIDTH = 16 * WIDE;
-    static constexpr int STAGE_SIZE = (HEIGHT + WIDTH) * (TERMS + PADDING);
+/* In a stage, whichever way it lies. */
+constexpr int operand_size(int lines, int terms) {
+    return lines * terms + PADDING * (lines > terms ? lines : terms);
+}
+
+/* A rectangle of SIDE x SIDE warps, each with 16 TALL x 8 WIDE sums. A stage has TERMS of their
+ * terms. Where one warp covers it, the four share out the terms instead. */
+template <int SIDE_, int TALL_, int WIDE_, int TERMS_> struct Rectangle {
+    static constexpr int SIDE = SIDE_, TALL = TALL_, WIDE = WIDE_, TERMS = TERMS_;
+    static constexpr int SHARES = PRODUCT_THREADS / 32 / (SIDE * SIDE);
+    static constexpr int HEIGHT = 16 * SIDE * TALL, WIDTH = 8 * SIDE * WIDE;
+    static constexpr int LEFT_SIZE = operand_size(HEIGHT, TERMS);
+    static constexpr int STAGE_SIZE = LEFT_SIZE + operand_size(WIDTH, TERMS);
     static constexpr int RESULT_STRIDE = HEIGHT + 2; /* it is stored by columns */
+    static constexpr int RESULT_SIZE = WIDTH * RESULT_STRIDE;
     static constexpr size_t BYTES = sizeof(double) * STAGES * STAGE_SIZE;
-    static_assert(WIDTH * RESULT_STRIDE <= STAGES * STAGE_SIZE && TERMS <= WIDTH);
+    static_assert(SHARES * RESULT_SIZE <= STAGES * STAGE_SIZE);
     static_assert(BYTES <= 64 << 10, "the least that a card has");
 };
 
@@ -61,11 +69,11 @@ template <bool BY_LINES, int UNIT> struct Operand {
 };
 
 template <typename Shape, typename Left, typename Right> struct BlockProduct {
-    static constexpr int RIGHT =
-        Shape::HEIGHT * (Shape::TERMS + PADDING); /* its place in a stage */
+    static constexpr int RIGHT = Shape::LEFT_SIZE, STEP = 8 * Shape::SHARES;
     Left left;
     Right right;
     int row, column; /* the warp's first */
+    int share;
     double sums[Shape::TALL][Shape::WIDE][4];
 
     __device__ __forceinline__ void fetch(double *stage, int terms) {
@@ -78,7 +86,8 @@ template <typename Shape, typename Left, typename Right> struct BlockProduct {
 
     template <int WIDE, int TERMS> __device__ __forceinline__ void add(const double *stage) {
 #pragma unroll
-        for (int term = 0; term < TERMS; term += 8) {
+        for (int first = 0; first < TERMS; first += STEP) {
+            int term = first + 8 * share;
             double2 across[WIDE];
 #pragma unroll
             for (int j = 0; j < WIDE; j++)
@@ -103,15 +112,16 @@ template <typename Shape, typename Left, typename Right> struct BlockProduct {
             return;
         if (column + 8 >= right.lines)
             add<1, Shape::TERMS>(stage);
-        else if (terms <= 8)
-            add<Shape::WIDE, 8>(stage);
+        else if (terms <= STEP)
+            add<Shape::WIDE, STEP>(stage);
         else
             add<Shape::WIDE, Shape::TERMS>(stage);
     }
 
     __device__ __forceinline__ void store(double *result) const {
-        result +=
-            (column + 2 * (threadIdx.x % 4)) * Shape::RESULT_STRIDE + row + threadIdx.x % 32 / 4;
+        result += share * Shape::RESULT_SIZE +
+                  (column + 2 * (threadIdx.x % 4)) * Shape::RESULT_STRIDE + row +
+                  threadIdx.x % 32 / 4;
 #pragma unroll
         for (int cell = 0; cell < 4 * Shape::TALL * Shape::WIDE; cell++) {
             int i = cell / 4 / Shape::WIDE, j = cell / 4 % Shape::WIDE, c = cell % 4;
@@ -124,9 +134,14 @@ template <typename Shape, typename Left, typename Right> struct BlockProduct {
 template <typename Shape, typename Left, typename Right>
 DEVICE const double *block_product(Left left, Right right, int terms) {
     double *memory = dynamic_shared_memory();
+    constexpr int SIDE = Shape::SIDE;
     int warp = (int)(threadIdx.x / 32);
-    BlockProduct<Shape, Left, Right> product = {
-        left, right, warp % 2 * 16 * Shape::TALL, warp / 2 * 8 * Shape::WIDE, {}};
+    BlockProduct<Shape, Left, Right> product = {left,
+                                                right,
+                                                warp % SIDE * 16 * Shape::TALL,
+                                                warp / SIDE % SIDE * 8 * Shape::WIDE,
+                                                Shape::SHARES > 1 ? warp : 0,
+                                                {}};
     product.fetch(memory, terms);
     product.fetch(memory + Shape::STAGE_SIZE, terms - Shape::TERMS);
 #pragma unroll 1
@@ -139,6 +154,12 @@ DEVICE const double *block_product(Left left, Right right, int terms) {
     __syncthreads();
     product.store(memory);
     __syncthreads();
+    if (Shape::SHARES > 1) {
+        for (int i = (int)threadIdx.x; i < Shape::RESULT_SIZE; i += PRODUCT_THREADS)
+            for (int share = 1; share < Shape::SHARES; share++)
+                memory[i] += memory[share * Shape::RESULT_SIZE + i];
+        __syncthreads();
+    }
     return memory;
 }
 

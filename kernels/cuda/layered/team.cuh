@@ -3,22 +3,23 @@
  * Both the host and the device go through a pass. Its products cut it into phases. The host skips
  * all loops, and at each product launches a kernel for the phase that has just ended, and then the
  * product. In that kernel a block has 32 of the rows, and skips the loops of all other phases.
- * Blocks beyond the first blockIdx.y only help to load them. */
+ * Blocks beyond the first blockIdx.y only help to load them. The outer products come last. */
 #ifndef MARQ_CUDA_LAYERED_TEAM_CUH
 #define MARQ_CUDA_LAYERED_TEAM_CUH
 
+#include "kernels/cuda/factors.cuh"
 #include "kernels/cuda/layered/products.cuh"
-#include "kernels/cuda/set.cuh"
 
 constexpr int SLICE_ROWS = 32, SLICE_THREADS = 512;
 /* Features that a block takes at a time, and a thread's loads in flight. */
 constexpr int SLICE_FEATURES = SLICE_THREADS / SLICE_ROWS, LOADS = 4;
 
-/* The rows of a tile, and what is done with them. */
+/* The rows of a tile, and what is done with them. A score's validation rows follow its training
+ * rows, from the next slice on. */
 struct Stint {
     Operation operation;
-    bool validates;
     int64_t first;
+    bool only_loads;
 };
 
 struct Phased {
@@ -29,8 +30,11 @@ struct Phased {
     /* On the host. */
     bool has_work; /* the phase so far */
     int loaded;    /* likewise: the most features at once */
+    int slices;
     FitSet *set;
     Stint stint;
+    Outer *outers; /* one for each layer */
+    int outer_count;
 };
 
 void launch_phase(const Phased *phased);
@@ -49,7 +53,7 @@ void launch_phase(const Phased *phased);
 #ifdef __CUDA_ARCH__
 
 TEAM int member() {
-    return (int)threadIdx.x;
+    return (int)thread_index();
 }
 
 TEAM bool is_due(const Tile *tile) {
@@ -89,8 +93,18 @@ TEAM void team_multiply(const Tile *tile, const Product *) {
     end_phase(tile);
 }
 
-TEAM void team_outer(const Tile *tile, double *, const double *, int, const double *, int) {
-    end_phase(tile);
+TEAM void team_outer(const Tile *, double *, const double *, int, const double *, int) {}
+
+/* For features that a row's member will read one after another. */
+TEAM void fetch_ahead(const Tile *tile, const double *cells, int count) {
+    FOR_CELLS (at, tile, count)
+        prefetch(cells + at);
+}
+
+TEAM void team_emit(const Tile *tile, const Factors *factors, int first, const double *cells,
+                    int count) {
+    if (takes_part(tile))
+        emit_features<LOADS>(factors, first, cells, count, tile->stride);
 }
 
 #else
@@ -121,16 +135,24 @@ TEAM void end_phase(const Tile *tile) {
 }
 
 TEAM void team_multiply(const Tile *tile, const Product *product) {
+    const auto *phased = (const Phased *)tile;
+    /* Each rejected trial queues that pass in vain. */
+    bool doubtful = phased->stint.operation == OP_DUAL_MATRIX;
     end_phase(tile);
-    launch_product(((const Phased *)tile)->set->gpu, tile, product);
+    launch_product(phased->set->gpu, tile, product,
+                   Gate{OP_DUAL_MATRIX, doubtful ? phased->set->host->fit.state : nullptr});
 }
 
 TEAM void team_outer(const Tile *tile, double *sum, const double *left, int m, const double *right,
                      int n) {
-    const FitSet *set = ((const Phased *)tile)->set;
-    Outer outer = {sum, left, right, m, n, set->host->pass.parts, set->host->pass.partial_size};
-    end_phase(tile);
-    launch_outer(set->gpu, tile, &outer);
+    auto *phased = (Phased *)tile;
+    phased->outers[phased->outer_count++] = Outer{sum, left, right, m, n, 0};
+}
+
+TEAM void fetch_ahead(const Tile *, const double *, int) {}
+
+TEAM void team_emit(const Tile *tile, const Factors *, int, const double *, int) {
+    takes_part(tile);
 }
 
 #endif
@@ -147,9 +169,5 @@ TEAM void team_norms(const Tile *tile, double *norms, const double *left, int m,
         norms[r] += squares[0] * squares[1];
     }
 }
-
-/* Factors are left to the fused passes. */
-struct Factors;
-__host__ __device__ void team_emit(const Tile *, const Factors *, int, const double *, int);
 
 #endif
