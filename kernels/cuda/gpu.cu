@@ -128,6 +128,25 @@ static Rates rates_of(const cudaDeviceProp *card, int single_to_double) {
     return rates;
 }
 
+static __global__ void empty_kernel() {}
+
+/* A test may set it, to get the plans of a card with less. */
+#ifndef MOST_SHARED_BYTES
+#define MOST_SHARED_BYTES INT64_MAX
+#endif
+
+static void find_features(Gpu *gpu, const cudaDeviceProp *card) {
+    int driver = 0;
+    check(gpu, cudaDriverGetVersion(&driver));
+    gpu->capability = 10 * card->major + card->minor;
+    gpu->architecture = load_kernel(gpu, empty_kernel).ptxVersion;
+    /* Graphs can hold overlapped launches from CUDA 12.3. */
+    gpu->overlaps_launches = gpu->architecture >= 90 && smaller(driver, CUDART_VERSION) >= 12030;
+    gpu->processors = card->multiProcessorCount;
+    gpu->block_shared = smaller((int64_t)card->sharedMemPerBlockOptin, MOST_SHARED_BYTES);
+    gpu->processor_shared = smaller((int64_t)card->sharedMemPerMultiprocessor, MOST_SHARED_BYTES);
+}
+
 static void describe(Gpu *gpu, int ordinal) {
     cudaDeviceProp card = {};
     int single_to_double = 0;
@@ -137,10 +156,7 @@ static void describe(Gpu *gpu, int ordinal) {
     check(gpu, cudaDeviceGetAttribute(&single_to_double,
                                       cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal));
     check(gpu, cudaMemGetInfo(&available, &total));
-    gpu->capability = 10 * card.major + card.minor;
-    gpu->processors = card.multiProcessorCount;
-    gpu->block_shared = card.sharedMemPerBlockOptin;
-    gpu->processor_shared = card.sharedMemPerMultiprocessor;
+    find_features(gpu, &card);
     gpu->backend.rates = rates_of(&card, single_to_double);
     gpu->backend.memory = (double)available;
 

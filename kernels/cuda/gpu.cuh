@@ -12,6 +12,7 @@ struct Gpu {
     int callers_device; /* the thread's current one before this was opened */
     int processors;
     int capability;                        /* 90 for compute capability 9.0 */
+    int architecture;                      /* the one that the running code was built for */
     size_t block_shared, processor_shared; /* bytes of shared memory */
     bool overlaps_launches;                /* see follow_previous_kernel */
 

@@ -269,8 +269,8 @@ int64_t map_online_bytes() {
     return sizeof(Board::slots);
 }
 
-static bool has_clusters(Gpu *gpu) {
-    return load_kernel(gpu, IN_REGISTERS[0]).ptxVersion >= 90;
+static bool has_clusters(const Gpu *gpu) {
+    return gpu->architecture >= 90;
 }
 
 void map_online_load(Gpu *gpu) {

@@ -246,12 +246,6 @@ static void load_pass(Gpu *gpu, PassKernel kernel) {
 }
 
 void load_passes(Gpu *gpu) {
-    /* What counts is the architecture that the code was built for, not the card's. Graphs
-     * can hold overlapped launches from CUDA 12.3. */
-    int driver = 0;
-    check(gpu, cudaDriverGetVersion(&driver));
-    gpu->overlaps_launches =
-        load_kernel(gpu, sum_kernel).ptxVersion >= 90 && smaller(driver, CUDART_VERSION) >= 12030;
     load_pass(gpu, PREDICT_KERNEL);
     load_pass(gpu, scoring<FACTORS>());
     const Operation operations[] = {OP_GRADIENT,      OP_SURVEY, OP_DIAGONAL, OP_PRODUCT, OP_BEND,

@@ -17,7 +17,7 @@ static Format choose_format(Gpu *gpu, const Program *program) {
     for (int l = 0; l < program->link_count; l++)
         lined &= (double)link_cells(&program->links[l]) * slots <= MOST_LINED_WORK;
     /* Older cards cannot multiply bfloat16, so there the rounded values stay floats. */
-    bool halved = program->precision == MARQ_BFLOAT16 && gpu->capability >= 80;
+    bool halved = program->precision == MARQ_BFLOAT16 && gpu->architecture >= 80;
     return Format{lined, program->precision == MARQ_FLOAT64 ? 8 : halved ? 2 : 4, dropped};
 }
 

@@ -78,10 +78,11 @@ void multiply_plain(Gpu *gpu, Format format, const Job *job, void *workspace) {
     auto stride = [=](Matrix matrix) { return (int)matrix.row_step * 16 / format.bytes; };
     cudaDataType sums = wide ? CUDA_R_64F : CUDA_R_32F;
     cudaDataType cells = format.bytes == 2 ? CUDA_R_16BF : sums;
-    cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F
-                                  : format.bytes == 4 && format.dropped
-                                      ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                      : CUBLAS_COMPUTE_32F;
+    /* Older cards lack TF32. The operands are rounded already, so their floats give the same. */
+    bool tf32 = format.bytes == 4 && format.dropped && gpu->architecture >= 80;
+    cublasComputeType_t compute = wide   ? CUBLAS_COMPUTE_64F
+                                  : tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                         : CUBLAS_COMPUTE_32F;
     /* Without a workspace of ours, it would add allocations to a graph. */
     check(gpu, cublasSetWorkspace(gpu->blas, workspace, BLAS_WORKSPACE));
     /* cuBLAS is column-major, so it makes the transpose. */
