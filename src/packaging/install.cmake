@@ -47,6 +47,12 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 install(DIRECTORY jobs DESTINATION ${CMAKE_INSTALL_DATADIR}/marq USE_SOURCE_PERMISSIONS
-        REGEX "/jobs/((setup|test|quickstart)\\.sh|mpirun\\.env)$" EXCLUDE)
+        REGEX "/jobs/((setup|test|quickstart)\\.sh|mpirun\\.env|marq-job)$" EXCLUDE)
+marq_way(${CMAKE_INSTALL_FULL_DATADIR}/marq/jobs BINDIR)
+file(READ jobs/marq-job script)
+string(REGEX REPLACE "\nOWN_MARQ=[^\n]*" "\nOWN_MARQ='${to_BINDIR}/marq'" script "${script}")
+file(WRITE ${made}/marq-job "${script}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS jobs/marq-job)
+install(PROGRAMS ${made}/marq-job DESTINATION ${CMAKE_INSTALL_DATADIR}/marq/jobs)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import slurm as private
+from exports import execute
 from launching import ENDLESS, eventually, mock_gpus, process_of, saved_iterations
 from slurm import log
-from support import messages, regression, result, slow, write_regression
+from support import BUILD, ROOT, messages, regression, result, slow, write_regression
 
 SMALL = "--cpus-per-task 1"
 
@@ -86,6 +87,15 @@ def test_a_search_runs_to_its_end(slurm):
 def test_a_mistake_is_not_requeued(slurm, line, words):
     assert slurm.finish(slurm.submit(SMALL, "cpu.sbatch", line)) == ("FAILED", 2, 0)
     assert words in log()
+
+
+def test_an_installed_script_runs_its_own_program(slurm):
+    execute("cmake --install", BUILD, "--component", "main", "--prefix", Path("first").resolve())
+    prefix = Path("first").rename("moved").resolve()
+    script = prefix / "share/marq/jobs/cpu.sbatch"
+    job = slurm.submit(f"{SMALL} --ntasks-per-node 1", script, "--version", {"MARQ": ""})
+    assert slurm.finish(job) == ("COMPLETED", 0, 0)
+    assert (prefix / "bin/marq").samefile(re.search(r"(\S+) --version", log())[1])
 
 
 def test_nccl_that_fails_ends_the_job(slurm):
