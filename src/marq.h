@@ -407,7 +407,7 @@ MARQ_API void marq_trace_add(marq_trace *trace, const marq_iteration *iteration)
 /* Not collective either, so that it is safe after any failure. Only rank 0 writes, and can fail. */
 MARQ_API marq_status marq_trace_close(marq_context *context, marq_trace *trace);
 
-/* Describes a data file or a model file in marq_json. */
+/* Describes a data file, or a model as marq_load finds it, in marq_json. */
 MARQ_API marq_status marq_inspect(marq_context *context, const char *path,
                                   const marq_settings *settings);
 /* Rank 0 copies the columns of a file that marq_train would use into an HDF5 dataset, in bounded

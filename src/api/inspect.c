@@ -1,12 +1,9 @@
-#include <string.h>
-
 #include "api/map_design.h"
 #include "api/model.h"
 #include "api/settings.h"
 #include "api/sheet.h"
 #include "api/text.h"
 #include "core/names.h"
-#include "io/model_file.h"
 
 typedef struct {
     int64_t missing, infinite, known;
@@ -161,7 +158,7 @@ static marq_status inspect(marq_context *context, const void *argument) {
     const Request *request = argument;
     marq_settings settings;
     TRY(settings_take(request->settings, &settings, &context->error));
-    if (strcmp(request->path, "-") != 0 && model_file_is_model(request->path))
+    if (names_model(request->path))
         return inspect_model(context, request->path);
     Sheet sheet = {0};
     marq_status status = inspect_data(context, request->path, &settings, &sheet);

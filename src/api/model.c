@@ -161,12 +161,21 @@ static marq_status load_file(const char *path, marq_model *model, Error *error) 
     return arena_check(&model->core.arena, error);
 }
 
+static bool is_folder(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+bool names_model(const char *path) {
+    return strcmp(path, "-") != 0 && (is_folder(path) || model_file_is_model(path));
+}
+
 static marq_status load(const char *path, marq_model *model, Error *error) {
     if (!model)
         return FAILURE(error, "out of memory");
-    struct stat about;
-    if (stat(path, &about) != 0 || !S_ISDIR(about.st_mode))
+    if (!is_folder(path))
         return load_file(path, model, error);
+    struct stat about;
     char best[PATH_MAX];
     (void)snprintf(best, sizeof best, "%s%sbest.h5", path,
                    path[strlen(path) - 1] == '/' ? "" : "/");

@@ -20,6 +20,9 @@ marq_status model_ensemble(const Model *const *members, int count, Model *to, Er
 void model_describe(const Model *model, json_t *object);
 json_t *model_target_names(const Model *model);
 
+/* Whether the path is for marq_load, and not data: a model file, or any folder. */
+bool names_model(const char *path);
+
 /* Two files that do not exist yet are the same if they have one name in one folder. */
 bool same_file(const char *path, const char *other);
 

@@ -173,6 +173,13 @@ def test_a_folder_of_other_files_is_left_alone(plant, name):
     assert contents("mine") == {name: b"precious"}
 
 
+def test_inspect_takes_a_folder_for_its_best_model(plant):
+    run("search plant.csv --device cpu --iterations 2 -o study")
+    assert run("inspect study").stdout == run("inspect study/best.h5").stdout
+    Path("study/best.h5").unlink()
+    refused("inspect study", "no best.h5")
+
+
 def test_two_searches_cannot_share_a_folder(plant):
     search(f"plant.csv {GRID} -o study")
     refused(
