@@ -1,5 +1,6 @@
 #include "api/advice.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -46,8 +47,22 @@ static bool could_be_identifier(const Variable *input) {
            (input->position == 0 || strcasecmp(word, "id") == 0 || strcasecmp(word, "date") == 0);
 }
 
+/* Labels that nobody chose, neither the user nor the file's format, may be a measurement. */
+static void advise_on_classes(const marq_context *context, const marq_settings *settings,
+                              const Sheet *sheet, const Model *model, Placement placement) {
+    const Source *table = &sheet->table;
+    if (settings->target || !sheet->source || table->rows < LEAST_ROWS ||
+        model_classes(model) <= table->rows / 2 || table->columns[placement.targets[0]].is_target)
+        return;
+    context_note(context,
+                 "%s: the labels are taken from column '%s', which has %d different values in "
+                 "%" PRId64 " rows; if the classes are in another column, name it with --target",
+                 table->path, model->targets->name, model_classes(model), table->rows);
+}
+
 void advise_on_columns(const marq_context *context, const marq_settings *settings, Sheet *sheet,
                        const Model *model, Placement placement) {
+    advise_on_classes(context, settings, sheet, model, placement);
     int64_t rows = smaller(smaller(SAMPLE_ROWS, sheet->block), sheet->table.rows);
     Error later; /* the rows are read again, by every rank */
     if (marq_rank(context) != 0 || !sheet->source || rows < LEAST_ROWS ||

@@ -4,7 +4,7 @@
 
 #include "api/coder.h"
 
-/* On the columns chosen for a new model, judging by the first rows. */
+/* On the columns chosen for a new model, judging by its classes and the first rows. */
 void advise_on_columns(const marq_context *context, const marq_settings *settings, Sheet *sheet,
                        const Model *model, Placement placement);
 

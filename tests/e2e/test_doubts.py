@@ -108,6 +108,19 @@ def test_numeric_identifiers_and_classes_get_a_note(plant):
         assert notes(f"train {line} {SHORT} --device cpu") == []
 
 
+@pytest.mark.parametrize("command", ["train", "som"])
+def test_a_measurement_taken_for_labels_gets_a_note(plant, command):
+    table = np.c_[np.arange(120) % 3, plant[:, :2], np.arange(120) % 61]
+    write_csv("data.csv", table, "kind,a,b,size")
+    write_regression("marked.h5", table)
+    line = f"{command} --task classify --iterations 0 --device cpu"
+    [note] = [text for text in notes(f"{line} data.csv") if "--target" in text]
+    assert "'size', which has 61 different values in 120 rows" in note
+    write_csv("pairs.csv", np.c_[table[:, :3], np.arange(120) % 60])
+    for rest in ["data.csv --target size", "marked.h5", "pairs.csv"]:
+        assert not has_note(f"{line} {rest}", "--target")
+
+
 @pytest.mark.parametrize(
     "options, words",
     [
