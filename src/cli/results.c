@@ -257,6 +257,17 @@ static void print_effort(const json_t *result) {
     putchar('\n');
 }
 
+static void print_saved(const json_t *result) {
+    const char *folder = text(result, "folder");
+    if (!*folder)
+        return;
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    printf("saved       %s%sbest.h5", folder, slash);
+    if (json_is_object(json_object_get(result, "ensemble")))
+        printf(" and %s%sensemble.h5", folder, slash);
+    putchar('\n');
+}
+
 void print_search(const json_t *result) {
     print_ranking(result);
     printf("\nbest        ");
@@ -275,6 +286,7 @@ void print_search(const json_t *result) {
         return;
     printf("\nThe best, refitted:\n");
     print_training(json_object_get(result, "model"));
+    print_saved(result);
 }
 
 void print_evaluation(const json_t *result) {

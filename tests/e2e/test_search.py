@@ -129,6 +129,14 @@ def test_without_a_refit_the_target_and_idle_options_are_still_named(plant):
     assert done.stderr.count("--patience has no effect") == 1
 
 
+def test_the_summary_names_the_saved_models(plant):
+    line = "search plant.csv --device cpu --iterations 2"
+    assert run(f"{line} -o one").stdout.endswith("saved       one/best.h5\n")
+    shown = run(f"{line} --ensemble 2 -o two/").stdout
+    assert shown.endswith("saved       two/best.h5 and two/ensemble.h5\n")
+    assert "best.h5" not in run(f"{line} --test 0.2").stdout
+
+
 def test_the_best_is_refitted_as_train_would(plant):
     common = "plant.csv --test 0.2 --iterations 8 --seed 3 --threads 3"
     report = search(f"{common} --hidden 2:5 --regularization 0 --regularization 2 -o study")
