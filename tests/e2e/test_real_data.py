@@ -13,8 +13,12 @@ DATA = shlex.quote(str(Path(os.environ.get("MARQ_DATA", "")).resolve()))
 SEEDS = 5 if SLOW else 1
 
 
+def held_out_scores(line, seeds):
+    return [train(f"{line} --test 0.2 --seed {seed}")["test"] for seed in range(seeds)]
+
+
 def held_out(line, figure, seeds):
-    return [train(f"{line} --test 0.2 --seed {seed}")["test"][figure] for seed in range(seeds)]
+    return [scores[figure] for scores in held_out_scores(line, seeds)]
 
 
 def test_magic():
@@ -26,7 +30,12 @@ def test_kin8nm():
 
 
 def test_breast_cancer():
-    assert np.mean(held_out(f"{DATA}/wdbc.data --target 2 --ignore 1", "accuracy", 10)) >= 0.96
+    """An overfitted network is wrong only a little more often, but sure of its mistakes."""
+    line = f"{DATA}/wdbc.data --target 2 --ignore 1"
+    scores = held_out_scores(line, 10)
+    plain = held_out(f"{line} --regularization 0 --validation 0 --device cpu", "loss", 10)
+    assert np.mean([each["accuracy"] for each in scores]) >= 0.96
+    assert np.mean([each["loss"] for each in scores]) < np.mean(plain) / 2
 
 
 def test_ripley():
