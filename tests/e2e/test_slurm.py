@@ -37,13 +37,31 @@ def await_checkpoint():
     eventually(Path("model.h5").exists, "checkpoint")
 
 
-@pytest.mark.parametrize("launcher", ["srun", "mpirun"])
-def test_a_signal_saves_requeues_and_resumes_and_a_dead_rank_ends_the_job(slurm, launcher):
+@pytest.mark.parametrize("script", sorted(path.name for path in ROOT.glob("jobs/*.sbatch")))
+def test_each_script_asks_to_be_warned_and_requeued(script):
+    """Slurm reads no options after the first command."""
+    opening = re.match(r"(#.*\n|\n)*", (ROOT / "jobs" / script).read_text())[0].splitlines()
+    assert {"#SBATCH --signal=B:USR1@60", "#SBATCH --requeue"} <= set(opening)
+
+
+@pytest.mark.parametrize(
+    "launcher, signalling",
+    [
+        ("srun", "--batch --signal USR1"),
+        ("mpirun", "--batch --signal TERM"),
+        pytest.param("mpirun", "--batch --signal USR1", marks=slow),
+        pytest.param("srun", "--full --signal TERM", marks=slow),
+    ],
+)
+def test_a_signal_saves_requeues_and_resumes_and_a_dead_rank_ends_the_job(
+    slurm, launcher, signalling
+):
     env = {"MARQ_LAUNCHER": "mpirun"} if launcher == "mpirun" else {}
     job = slurm.submit(f"{SMALL} --time 20", "cpu.sbatch", f"train {ENDLESS}", env)
     await_checkpoint()
-    slurm.run(f"scancel --batch --signal USR1 {job}")
+    slurm.run(f"scancel {signalling} {job}")
     eventually(lambda: "requeueing" in log(), "requeue")
+    assert "--resume goes on from model.h5" in log()
     saved = saved_iterations()
     eventually(lambda: "start 2" in log(), "second start")
     eventually(lambda: saved_iterations() > saved, "progress after the requeue")
