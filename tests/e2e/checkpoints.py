@@ -20,12 +20,12 @@ def write_noise(rows, path="noise.h5"):
 
 
 @contextmanager
-def started(line, ranks=1, stdin=subprocess.DEVNULL):
+def started(line, ranks=1, stdin=subprocess.DEVNULL, wrapper=()):
     """The ranks' process ids go to the file `pids`. None outlives the block."""
     Path("pids").unlink(missing_ok=True)
     record_pid = ["sh", "-c", 'echo $$ >> pids && exec "$@"', "sh"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    arguments = command(line, ranks, record_pid)
+    arguments = command(line, ranks, [*record_pid, *wrapper])
     with subprocess.Popen(arguments, stdin=stdin, env=environment(ranks), **pipes) as process:
         try:
             yield process

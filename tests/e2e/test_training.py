@@ -1,9 +1,12 @@
 """What training computes, and each option that changes it."""
 
 import os
+from glob import glob
+from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoints import started, wait_for, write_noise
 from support import (
     DEVICE,
     SANITIZED,
@@ -21,6 +24,7 @@ from support import (
     result,
     run,
     stored,
+    strict_json,
     trace,
     train,
     weights,
@@ -185,9 +189,19 @@ def test_threads_change_only_rounding():
     close(weights("model.h5"), fitted(f"data.h5 {SHORT} --threads 1"))
 
 
-def test_threads_follow_the_affinity(plant):
-    core = str(min(os.sched_getaffinity(0)))
-    assert train(f"plant.csv {SHORT}", wrapper=["taskset", "-c", core])["threads"] == 1
+@pytest.mark.parametrize("count", [1, 2])
+def test_threads_follow_the_affinity_in_one_pool(count):
+    """OpenBLAS starts a pool of its own only where there are two cores."""
+    if count > 1 and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor needs OpenBLAS")
+    write_noise(2000)
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
+    line = "train noise.h5 --device cpu --hidden 20,20 --validation 0 --time-limit 0.3 --json"
+    seen = set()
+    with started(line, wrapper=["taskset", "-c", cores]) as process:
+        wait_for(process, lambda: seen.add(len(glob(f"/proc/{process.pid}/task/*"))))
+        report = strict_json(process.stdout.read())
+    assert max(seen) == report["threads"] <= count
 
 
 @pytest.mark.parametrize(
