@@ -20,6 +20,7 @@ from support import (
     command,
     different,
     environment,
+    peak_bytes,
     predict,
     predicted,
     refused,
@@ -182,6 +183,16 @@ def test_memory_does_not_grow_with_rows_times_nodes():
         write_h5("d.h5", inputs=cloud(rows))
         plans.append(som(f"d.h5 --map {side}x{side} --iterations 1")["planned_bytes"])
     assert plans[3] - plans[2] == plans[1] - plans[0] < 1900 * 100
+
+
+def test_the_errors_are_computed_without_a_table_of_distances():
+    """In float32, that table would take 200 MB."""
+    lines = ["som d.h5 --map 50x50 --iterations 1 -o map.h5", "eval map.h5 d.h5"]
+    peaks = []
+    for rows in 100, 20000:
+        write_h5("d.h5", inputs=cloud(rows))
+        peaks.append([peak_bytes(f"{line} --device cpu --threads 2") for line in lines])
+    assert np.diff(peaks, axis=0).max() < 20e6
 
 
 def test_weights_count_as_repeats():
