@@ -92,9 +92,38 @@ static void refuses_a_damaged_npy_header(void **state) {
     READS("\x93NUMPY\x04\0\0\0\0\0", "ERROR *version 4*");
 }
 
+/* The file is sparse, and its cells are bytes, so that their numbers are as large as their offsets.
+ */
+static void reads_npy_rows_beyond_32_bits(void **state) {
+    static const char HEADER[] =
+        "\x93NUMPY\x01\0\x3F\0{'descr':'|u1','fortran_order':False,'shape':(4294967297,2)}  \n";
+    static const int64_t ROWS[] = {1LL << 30, 1LL << 31, 1LL << 32};
+    FILE *file = fopen("f", "wb");
+    assert_non_null(file);
+    assert_int_equal(fwrite(HEADER, sizeof HEADER - 1, 1, file), 1);
+    for (int i = 0; i < COUNT(ROWS); i++) {
+        assert_int_equal(fseeko(file, (off_t)sizeof HEADER - 1 + 2 * ROWS[i], SEEK_SET), 0);
+        assert_int_equal(fwrite((uint8_t[]){i + 1, 9}, 2, 1, file), 1);
+    }
+    assert_int_equal(fclose(file), 0);
+    Source *source = NULL;
+    Error error;
+    assert_ok(source_open("f", &(SourceOptions){.threads = 1}, &source, &error), error);
+    assert_int_equal(source->rows, (1LL << 32) + 1);
+    for (int i = 0; i < COUNT(ROWS); i++) {
+        double cells[4];
+        assert_ok(source_read(source, ROWS[i] - 1, 2, cells, &error), error);
+        assert_memory_equal(cells, ((double[]){0, 0, i + 1, 9}), sizeof cells);
+    }
+    source_close(source);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(reads_fann), cmocka_unit_test(reads_libsvm),
-                                       cmocka_unit_test(reads_esom), cmocka_unit_test(reads_idx),
-                                       cmocka_unit_test(refuses_a_damaged_npy_header)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(reads_fann),
+                                       cmocka_unit_test(reads_libsvm),
+                                       cmocka_unit_test(reads_esom),
+                                       cmocka_unit_test(reads_idx),
+                                       cmocka_unit_test(refuses_a_damaged_npy_header),
+                                       cmocka_unit_test(reads_npy_rows_beyond_32_bits)};
     return RUN_IN_SCRATCH(tests);
 }
