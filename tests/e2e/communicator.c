@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <fenv.h>
+#include <float.h>
 #include <math.h>
 #include <mpi.h>
 #include <string.h>
@@ -60,31 +61,46 @@ static bool round_upwards_on_rank_1(void *context, const marq_iteration *iterati
     return marq_rank(context) == 1 && fesetround(FE_UPWARD) != 0;
 }
 
+/* Frees the model. `slack` is for a loss that each host divides out of the ranks' common sum. */
+static void assert_ranks_agree(marq_context *context, marq_model *model, double slack) {
+    enum { FIGURES = 3, MAP_OUTPUTS = 4 };
+    assert_int_equal(fesetround(FE_TONEAREST), 0);
+    double one = 1, own[FIGURES + MAP_OUTPUTS] = {last.loss, last.gradient, last.damping};
+    double first[FIGURES + MAP_OUTPUTS];
+    marq_data probe = {.rows = 1, .input_count = 1, .inputs = &one};
+    assert_in_range(marq_prediction_width(model), 1, MAP_OUTPUTS);
+    assert_int_equal(marq_predict(context, model, &probe, NULL, own + FIGURES), MARQ_OK);
+    MPI_Bcast(memcpy(first, own, sizeof own), FIGURES + MAP_OUTPUTS, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    assert_true(own[0] < 1 && fabs(own[0] - first[0]) <= slack);
+    assert_memory_equal(own + 1, first + 1, sizeof own - sizeof *own);
+    marq_free(model);
+}
+
 /* As ranks on different models of GPU do. */
 static void ranks_that_round_differently_keep_in_step(void **state) {
     (void)state;
     marq_context *context = NULL;
     assert_int_equal(marq_open(&context, false), MARQ_OK);
-    double x[ROWS], y[ROWS], one = 1;
+    double x[ROWS], y[ROWS];
     for (int n = 0; n < ROWS; n++)
         y[n] = cos(3 * (x[n] = sin(n + ROWS * marq_rank(context))));
     marq_data data = {.rows = ROWS, .input_count = 1, .target_count = 1, .inputs = x, .targets = y};
-    marq_data probe = {.rows = 1, .input_count = 1, .inputs = &one};
     marq_settings settings = marq_defaults();
     settings.iterations = 8;
     settings.threads = 1;
+    settings.device = MARQ_DEVICE_CPU;
     settings.progress = round_upwards_on_rank_1;
     settings.user = context;
-    for (settings.method = MARQ_LM; settings.method <= MARQ_QUICKPROP; settings.method++) {
-        marq_model *model = NULL;
+    marq_model *model = NULL;
+    for (settings.method = MARQ_LM; settings.method <= MARQ_ADAM; settings.method++) {
         assert_int_equal(marq_train(context, &data, &settings, &model, NULL), MARQ_OK);
-        assert_int_equal(fesetround(FE_TONEAREST), 0);
-        double own[] = {NAN, last.loss, last.gradient, last.damping}, first[4];
-        assert_int_equal(marq_predict(context, model, &probe, NULL, own), MARQ_OK);
-        MPI_Bcast(memcpy(first, own, sizeof own), 4, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-        assert_true(own[1] < 1);
-        assert_memory_equal(own, first, sizeof own);
-        marq_free(model);
+        assert_ranks_agree(context, model, settings.method < MARQ_SGD ? 0 : DBL_EPSILON);
+    }
+    settings.method = MARQ_LM;
+    data.target_count = 0;
+    for (settings.mode = MARQ_BATCH; settings.mode <= MARQ_ONLINE; settings.mode++) {
+        assert_int_equal(marq_som(context, &data, &settings, &model, NULL), MARQ_OK);
+        assert_ranks_agree(context, model, DBL_EPSILON);
     }
     marq_close(context);
 }
