@@ -78,8 +78,8 @@ file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
 add_library(marq SHARED ${api_sources})
 target_link_libraries(marq PRIVATE marq_search marq_io dep::jansson)
 target_include_directories(marq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
-# Its modules are built into its own folder. Its structures grow with each minor release.
-set_target_properties(marq PROPERTIES BUILD_RPATH $ORIGIN VERSION ${PROJECT_VERSION}
+# Its structures grow with each minor release.
+set_target_properties(marq PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

@@ -12,17 +12,21 @@ endfunction()
 
 # The library finds its modules through its run path. On a cluster, the run paths also lead to the
 # libraries that the build used, so that their environment modules need not be loaded again.
+# The build has the same run paths, with $ORIGIN for its one folder. If they differed, CMake would
+# pad the build's with colons, which have the loader take libraries from the current folder.
 set(modules marq-${PROJECT_VERSION})
 marq_way(${CMAKE_INSTALL_FULL_BINDIR} LIBDIR)
-set_target_properties(marq_command PROPERTIES INSTALL_RPATH $ORIGIN/${to_LIBDIR})
-set_target_properties(marq PROPERTIES INSTALL_RPATH $ORIGIN/${modules})
-set_target_properties(marq marq_command marq_blas PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(marq_command PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_LIBDIR}")
+set_target_properties(marq PROPERTIES INSTALL_RPATH "$ORIGIN/${modules};$ORIGIN")
+set_target_properties(marq marq_command marq_blas PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                      BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS marq_command)
 install(TARGETS marq EXPORT marq INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS marq_blas DESTINATION ${CMAKE_INSTALL_LIBDIR}/${modules})
 install(FILES src/marq.h TYPE INCLUDE)
 if(TARGET marq-cuda)
-  set_target_properties(marq-cuda PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
+  set_target_properties(marq-cuda PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}"
+                        BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS marq-cuda DESTINATION ${CMAKE_INSTALL_LIBDIR}/${modules} COMPONENT cuda)
 endif()
 

@@ -47,6 +47,12 @@ def unpacked(packages, tmp_path_factory):
     return root / "usr"
 
 
+def test_the_build_takes_no_library_from_the_current_folder():
+    for name in "libm.so.6", "libjansson.so.4", "libz.so.1":
+        Path(name).write_text("not a library")
+    assert run("--version").stdout.startswith("marq ")
+
+
 def check_loading(prefix):
     """Asking for a GPU makes the library look for a module, whether or not there is one."""
     line = [prefix / "bin/marq", "predict", "m.h5", "plant.csv", "--device", "gpu"]
