@@ -18,6 +18,8 @@ static const double RUN_SECONDS = 0.1;
 /* A mean loss this many times the start's, and a constant answer's, has exploded. */
 static const double EXPLOSION = 100;
 enum { LEAST_CHECKED_ROWS = 64 };
+/* Steps between copies of rank 0's weights. */
+enum { ALIGNED_STEPS = 4096 };
 
 typedef struct {
     Fits fits; /* first, so that the method can find the rest. It has no set */
@@ -149,25 +151,46 @@ static marq_status end_epoch(Fits *fits, Error *error) {
     return MARQ_OK;
 }
 
+/* A machine trains only its last link. */
+static int first_trained(const Epochs *epochs) {
+    return epochs->lesson->kind == LESSON_CONTRAST ? epochs->lesson->layers - 1 : 0;
+}
+
+/* Leaves rank 0's values in the school's `link`. */
+static void share_link(const Epochs *epochs, int l, LinkPart part) {
+    const School *school = epochs->school;
+    epochs->engines->get(epochs->engine, l, part, school->link);
+    comm_broadcast(school->comm, school->link,
+                   sizeof(double) * link_size(&epochs->fit.network.layer[l]));
+}
+
+/* Each rank makes its own update from the common gradient. On different hardware those round
+ * differently, and nothing else would pull the weights together again. */
+static marq_status align_ranks(const Epochs *epochs, Error *error) {
+    TRY(comm_wait(epochs->fits.comm, error));
+    for (int l = first_trained(epochs); l < epochs->program.link_count; l++) {
+        share_link(epochs, l, LINK_WEIGHTS);
+        epochs->engines->put(epochs->engine, l, LINK_WEIGHTS, epochs->school->link);
+    }
+    return MARQ_OK;
+}
+
 /* A round is a run of an epoch's steps, a part of its check, or the last of those and the first of
  * these. */
 static marq_status run_round(Fits *fits, Error *error) {
     Epochs *epochs = (Epochs *)fits;
     int64_t steps = epoch_steps(epochs), count = smaller(epochs->run_steps, steps - epochs->done);
     if (count > 0) {
-        epochs->engines->run(epochs->engine, ROUTINE_TRAIN,
-                             epochs->state.iterations * steps + epochs->done, count);
+        int64_t first = epochs->state.iterations * steps + epochs->done;
+        epochs->engines->run(epochs->engine, ROUTINE_TRAIN, first, count);
         comm_replayed(fits->comm);
         epochs->done += count;
+        if (comm_size(fits->comm) > 1 && first % ALIGNED_STEPS + count >= ALIGNED_STEPS)
+            TRY(align_ranks(epochs, error));
     }
     TRY(epochs->done < steps ? collect(epochs, false, error) : check_part(epochs, error));
     bool ends = epochs->checked == epochs->check_rounds || !isfinite(epochs->scores.train.loss);
     return ends ? end_epoch(fits, error) : MARQ_OK;
-}
-
-/* A machine trains only its last link. */
-static int first_trained(const Epochs *epochs) {
-    return epochs->lesson->kind == LESSON_CONTRAST ? epochs->lesson->layers - 1 : 0;
 }
 
 /* Whether the latest weights are the result, and not the kept ones. Within the first epoch they
@@ -285,8 +308,7 @@ static marq_status get_links(const Epochs *epochs, Error *error) {
     for (int l = first_trained(epochs); l < epochs->program.link_count; l++) {
         const Layer *layer = &epochs->fit.network.layer[l];
         size_t row_bytes = sizeof(double) * (layer->inputs + 1);
-        epochs->engines->get(epochs->engine, l, latest ? LINK_WEIGHTS : LINK_KEPT, school->link);
-        comm_broadcast(school->comm, school->link, sizeof(double) * link_size(layer));
+        share_link(epochs, l, latest ? LINK_WEIGHTS : LINK_KEPT);
         link_to_weights(layer, school->link, school->weights);
         memcpy(school->back_biases + layer->first_input, last_row(layer, school->link), row_bytes);
     }

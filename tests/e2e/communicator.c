@@ -105,6 +105,36 @@ static void ranks_that_round_differently_keep_in_step(void **state) {
     marq_close(context);
 }
 
+/* The loss in training is that of each rank's own weights, and the final one is that of rank 0's.
+ */
+static void minibatch_ranks_do_not_drift_apart(void **state) {
+    (void)state;
+    enum { STEPS = 4096, OWN_ROWS = 2 * STEPS };
+    static double x[OWN_ROWS], y[OWN_ROWS];
+    marq_context *context = NULL;
+    assert_int_equal(marq_open(&context, false), MARQ_OK);
+    for (int n = 0; n < OWN_ROWS; n++)
+        y[n] = cos(3 * (x[n] = sin(n + OWN_ROWS * marq_rank(context))));
+    marq_data data = {
+        .rows = OWN_ROWS, .input_count = 1, .target_count = 1, .inputs = x, .targets = y};
+    marq_settings settings = marq_defaults();
+    settings.method = MARQ_SGD;
+    settings.device = MARQ_DEVICE_CPU;
+    settings.threads = 1;
+    settings.iterations = 5;
+    settings.validation = 0.5;
+    settings.batch = marq_ranks(context);
+    settings.progress = round_upwards_on_rank_1;
+    settings.user = context;
+    marq_model *model = NULL;
+    marq_result result;
+    assert_int_equal(marq_train(context, &data, &settings, &model, &result), MARQ_OK);
+    assert_int_equal(fesetround(FE_TONEAREST), 0);
+    assert_true(fabs(sqrt(last.validation_error) / result.validation.rmse - 1) < 4e-5);
+    marq_free(model);
+    marq_close(context);
+}
+
 static void no_communicator_is_refused(void **state) {
     (void)state;
     marq_context *context = NULL;
@@ -119,6 +149,7 @@ int main(void) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     const struct CMUnitTest tests[] = {cmocka_unit_test(groups_train_apart),
                                        cmocka_unit_test(ranks_that_round_differently_keep_in_step),
+                                       cmocka_unit_test(minibatch_ranks_do_not_drift_apart),
                                        cmocka_unit_test(no_communicator_is_refused)};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     MPI_Finalize();
