@@ -22,6 +22,7 @@ from support import (
     regression,
     result,
     run,
+    slow,
     stored,
     strict_json,
     trace,
@@ -178,6 +179,14 @@ def test_a_weight_of_2_is_a_duplicated_row_and_0_a_removed_one():
 def test_three_ranks_agree_with_one(plant, line):
     write_csv("two.csv", plant[:2])
     close(fitted(line, ranks=3), fitted(line))
+
+
+@slow
+@pytest.mark.parametrize("precision, tolerance", [("float64", 1e-8), ("tf32", 0.02)])
+def test_two_ranks_agree_with_one_after_sharing_their_weights(plant, precision, tolerance):
+    line = "plant.csv --method sgd --hidden 4 --rate 0.005 --batch 2 --iterations 75 --validation 0"
+    line += f" --precision {precision}"
+    close(fitted(line, ranks=2), fitted(line), tolerance)
 
 
 @pytest.mark.parametrize("options", ["--batch 8", "--batch 999 --validation 0", "--validation 0"])
