@@ -159,7 +159,7 @@ int outer_parts(const Gpu *gpu, const Network *network, int rows) {
     int64_t blocks = 0;
     for (int l = 0; l < network->depth; l++)
         blocks += blocks_of(&MEDIUM, network->layer[l].outputs, network->layer[l].inputs + 1);
-    int64_t filling = smaller(rows / 256, 2L * gpu->processors / blocks);
+    int64_t filling = smaller(rows / 256, 2L * gpu->processors / larger(1, blocks));
     return (int)larger(1, larger(filling, smaller(rows / 1024, 64)));
 }
 
