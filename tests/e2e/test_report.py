@@ -12,6 +12,7 @@ from reports import Page, classed, number, report, text
 from studies import column, search, table
 from support import (
     DEVICE,
+    DEVICE,
     MARQ,
     ROOT,
     SLOW,
@@ -283,9 +284,9 @@ def test_refusals_lose_nothing(plant):
     assert Path("plant.csv").read_bytes() == before and not Path("page.html").exists()
 
 
-def pasted(page):
-    """Runs the page's command in a shell."""
-    script = f'marq() {{ "$MARQ" "$@"; }}\n{text(page["command"])}'
+def pasted(page, device="auto"):
+    """Runs the page's command in a shell. It leaves the hardware open."""
+    script = f'marq() {{ "$MARQ" "$1" --device {device} "${{@:2}}"; }}\n{text(page["command"])}'
     subprocess.run(["bash", "-c", script], env={**os.environ, "MARQ": MARQ}, check=True)
 
 
@@ -305,7 +306,7 @@ def test_the_command_makes_the_model_again(plant, options):
     page, expected = report("m.h5"), weights("m.h5")
     assert "--damping-rule" not in text(page["command"])
     os.remove("m.h5")
-    pasted(page)
+    pasted(page, DEVICE)
     close(weights("m.h5"), expected, 0)
 
 
@@ -364,7 +365,7 @@ def test_a_search_by_its_folder_or_its_models(plant):
     os.remove("study/folds.csv")
     assert result("report study -o page.html")["rows"] == {"given": 120}
     shutil.move("study", "first")
-    pasted(ensemble)
+    pasted(ensemble, DEVICE)
     assert table("study/results.csv") == table("first/results.csv")
     assert Path("study/ensemble.h5").exists()
 
