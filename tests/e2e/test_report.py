@@ -12,7 +12,6 @@ from reports import Page, classed, number, report, text
 from studies import column, search, table
 from support import (
     DEVICE,
-    DEVICE,
     MARQ,
     ROOT,
     SLOW,
