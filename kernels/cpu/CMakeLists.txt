@@ -11,6 +11,9 @@ function(marq_cpu_variant name)
   # These let the compiler vectorise sqrt and selections, and fuse multiplies with adds.
   target_compile_options(${target} PRIVATE
     -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+  if(MARQ_SANITIZE) # Without both, a patch's sums stay in memory, and products take ten times as long.
+    target_compile_options(${target} PRIVATE -O2 -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(marq_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

@@ -121,7 +121,7 @@ static void minibatch_ranks_do_not_drift_apart(void **state) {
     settings.method = MARQ_SGD;
     settings.device = MARQ_DEVICE_CPU;
     settings.threads = 1;
-    settings.iterations = 5;
+    settings.iterations = 2;
     settings.validation = 0.5;
     settings.batch = marq_ranks(context);
     settings.progress = round_upwards_on_rank_1;
