@@ -39,6 +39,12 @@ typedef struct {
     double weight;
 } Slot;
 
+/* Where a block of a slot's window lies in its stratum. */
+typedef struct {
+    int64_t block;
+    int64_t stamp; /* 1 + the first step of the window that this is for */
+} PlacedBlock;
+
 typedef enum {
     CHORE_GATHER, /* the blocks of these two are whole rows */
     CHORE_LOSS,   /* from `sums` */
@@ -54,6 +60,7 @@ typedef struct {
     const Dealer *dealer;
     const Stage *stage;
     Slot *slots;
+    PlacedBlock *placed; /* for each slot, each block of a window */
 
     int rows, columns; /* of the result */
     int summed;        /* its first columns; the product is not wanted, or is 0, in the rest */

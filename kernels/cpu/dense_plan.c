@@ -159,10 +159,15 @@ static void list_updates(const DensePlan *plan, const Routine *routine, Agenda *
 /* No stage makes more than two chores. */
 static Agenda take_agenda(const DensePlan *plan, const Routine *routine, Supply *supply) {
     Agenda agenda = {.chores = supply_take(supply, 2 * routine->stage_count, sizeof(Chore))};
+    const Dealer *dealer = &routine->dealer;
+    PlacedBlock *placed =
+        supply_take(supply, dealer->slots * (dealer->window_rows / BLOCK_ROWS), sizeof *placed);
     if (agenda.chores && plan->batches) {
         list_batch_chores(plan, routine, &agenda);
         list_updates(plan, routine, &agenda);
     }
+    for (int c = 0; c < agenda.count; c++)
+        agenda.chores[c].placed = placed;
     return agenda;
 }
 

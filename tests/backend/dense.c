@@ -121,6 +121,20 @@ void test_engine_leaves_subnormals(void **state) {
     assert_true(half * 2 == least);
 }
 
+/* Through two epochs of strata that end in a short window and a short block. */
+void test_engine_deals_by_windows(void **state) {
+    enum { STEPS = 5 * BLOCK_ROWS + 9, SLOTS = 35 };
+    const int64_t widths[] = {2, 2, 1, 0};
+    Trial trial = {.recipe = BACKPROPAGATION,
+                   .precision = MARQ_FLOAT64,
+                   .batch = SLOTS,
+                   .window_rows = 2 * BLOCK_ROWS,
+                   .optimiser = optimiser_for(0, widths, SLOTS)};
+    problem_wide(&trial.problem, 0, widths, STEPS * SLOTS - 3);
+    choose_settings(&trial, 0);
+    try_trial(*state, trial, 2 * STEPS);
+}
+
 /* Sums of over a thousand terms in each kind of product, and enough work for several threads. */
 void large_engine_edges(void **state) {
     for (int seed = 0; seed < 2; seed++) {

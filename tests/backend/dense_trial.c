@@ -88,6 +88,7 @@ static void place_data(Play *play) {
     int64_t all_rows = train.first + train.count + trial->rows_after;
     play->program.routines[ROUTINE_TRAIN].dealer =
         dealer_shuffled(train, all_rows, trial->batch, problem->seed);
+    play->program.routines[ROUTINE_TRAIN].dealer.window_rows = trial->window_rows;
     if (trial->validation_slots)
         play->program.routines[ROUTINE_VALIDATE].dealer =
             dealer_in_order(plain ? problem->validation

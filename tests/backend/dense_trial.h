@@ -20,6 +20,7 @@ typedef struct {
     int gibbs_steps;
     int64_t batch;
     int64_t rows_before, rows_after; /* that other ranks hold */
+    int64_t window_rows;             /* unless 0, few rows are shuffled as many are */
     int validation_slots;
     bool reduces; /* as if a second rank had the same gradient */
     bool resumes; /* from an optimiser's state, and a later step */

@@ -46,6 +46,7 @@ void check_backpropagation(Backend *const *backends, int seeds);
 void check_contrast(Backend *const *backends, int seeds);
 void check_autoencoder(Backend *const *backends, int seeds);
 void test_engine_leaves_subnormals(void **state);
+void test_engine_deals_by_windows(void **state);
 void large_engine_edges(void **state);
 void large_engine_mnist(void **state);
 

@@ -6,33 +6,38 @@
 
 _Static_assert((int)SIDE <= (int)MOST_SHUFFLED, "a block's rows are shuffled together");
 
-/* As windowed_at, for places that are all the same at first. */
-static void shuffle_by_windows(const Dealer *dealer, const uint64_t *keys, int all,
+/* As windowed_at, for each slot of the block. Placing a block can take eight walks, so the few of
+ * a window are placed once and remembered. */
+static void shuffle_by_windows(const Chore *chore, int64_t step, Block block, const uint64_t *keys,
                                int64_t *places) {
-    int64_t steps = dealer->epoch_steps, rows = dealer->window_rows, blocks[SIDE];
-    int64_t window = places[0] / rows, within = places[0] % rows;
+    int64_t steps = chore->dealer->epoch_steps, rows = chore->dealer->window_rows;
+    int64_t window = step % steps / rows, within = step % steps % rows, stamp = step - within + 1;
     uint64_t window_keys[SIDE] = {0};
-    for (int i = 0; i < all; i++) {
+    for (int i = 0; i < block.rows; i++) {
         window_keys[i] = window_order(steps, rows, keys[i], window).key;
         places[i] = within;
     }
-    shuffle_places(window_order(steps, rows, 0, window), window_keys, all, places);
-    for (int i = 0; i < all; i++)
-        blocks[i] = (window * rows + places[i]) / BLOCK_ROWS;
-    shuffle_places(block_order(steps, 0), keys, all, blocks);
-    for (int i = 0; i < all; i++)
-        places[i] = blocks[i] * BLOCK_ROWS + places[i] % BLOCK_ROWS;
+    shuffle_places(window_order(steps, rows, 0, window), window_keys, block.rows, places);
+    for (int i = 0; i < block.rows; i++) {
+        PlacedBlock *placed = &chore->placed[((block.top + i) * rows + places[i]) / BLOCK_ROWS];
+        if (placed->stamp != stamp)
+            *placed =
+                (PlacedBlock){windowed_at(steps, rows, keys[i], step % steps) / BLOCK_ROWS, stamp};
+        places[i] = placed->block * BLOCK_ROWS + places[i] % BLOCK_ROWS;
+    }
 }
 
 /* Each slot's place in its stratum. */
-static void find_places(const Dealer *dealer, int64_t step, Block block, int64_t *places) {
+static void find_places(const Chore *chore, int64_t step, Block block, int64_t *places) {
+    const Dealer *dealer = chore->dealer;
+    int64_t epoch = step / dealer->epoch_steps, turn = step % dealer->epoch_steps;
     uint64_t keys[SIDE];
     for (int i = 0; i < block.rows; i++) {
-        keys[i] = stratum_order(dealer, step / dealer->epoch_steps, block.top + i).key;
-        places[i] = step % dealer->epoch_steps;
+        keys[i] = stratum_order(dealer, epoch, block.top + i).key;
+        places[i] = turn;
     }
     if (dealer->window_rows)
-        shuffle_by_windows(dealer, keys, block.rows, places);
+        shuffle_by_windows(chore, step, block, keys, places);
     else
         shuffle_places(stratum_order(dealer, 0, 0), keys, block.rows, places);
 }
@@ -44,7 +49,7 @@ static void deal_slots(const Chore *chore, int64_t step, Block block) {
     int64_t places[SIDE] = {0};
     bool shuffles = dealer.strata && !dealer.ring_steps;
     if (shuffles)
-        find_places(&dealer, step, block, places);
+        find_places(chore, step, block, places);
     for (int slot = block.top; slot < block.top + block.rows; slot++) {
         int64_t row = shuffles ? stratum_row(&dealer, slot, places[slot - block.top])
                                : dealt_row(&dealer, step, slot);
